@@ -1,0 +1,1 @@
+"""Find the cell-type hierarchy in single-cell data without labels."""

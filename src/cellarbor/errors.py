@@ -1,0 +1,13 @@
+"""What cellarbor raises and warns with. The command line prints these as one line."""
+
+
+class CellarborError(Exception):
+    """A failure whose message tells the user the cause and what to do."""
+
+
+class InputError(CellarborError, ValueError):
+    """The data, a file or an option cannot be used as given."""
+
+
+class CellarborWarning(UserWarning):
+    """The run goes on, but its result deserves a second look."""

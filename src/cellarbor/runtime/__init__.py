@@ -1,0 +1,1 @@
+"""Clusters, task scheduling, memory plans and progress."""

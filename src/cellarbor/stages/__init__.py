@@ -1,0 +1,1 @@
+"""The steps of a run. They meet only in the store."""
