@@ -14,3 +14,24 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def client(tmp_path_factory):
+    """A real scheduler and workers, as threads of this process."""
+    from cellarbor.runtime.clusters import ClusterConfig, open_cluster
+
+    folder = tmp_path_factory.mktemp("cluster")
+    with open_cluster(ClusterConfig(), folder=folder, in_process=True) as client:
+        yield client
+
+
+@pytest.fixture
+def context(client, tmp_path):
+    """A fresh work folder on the shared workers."""
+    from cellarbor.runtime.context import Context
+    from cellarbor.store.work_folder import WorkFolder
+
+    work = WorkFolder(tmp_path / "work")
+    with work.claimed():
+        yield Context(client, work)

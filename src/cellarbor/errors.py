@@ -11,3 +11,7 @@ class InputError(CellarborError, ValueError):
 
 class CellarborWarning(UserWarning):
     """The run goes on, but its result deserves a second look."""
+
+
+class DamagedWorkError(CellarborError):
+    """A file in the work folder is missing or fails its checksum."""

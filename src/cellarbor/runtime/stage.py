@@ -1,0 +1,156 @@
+"""A stage's folder: blocks committed one by one, then a manifest that says it is whole."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from cellarbor.errors import DamagedWorkError
+from cellarbor.store.files import PARTIAL_SUFFIX, plain_value, remove, write_json
+from cellarbor.store.parts import Parts
+from cellarbor.store.rows import RowArray, RowLayout
+from cellarbor.store.work_folder import WORK_FORMAT_VERSION, read_record
+
+MANIFEST = "manifest.json"
+_BLOCKS_CHECKED_IN_A_TASK = 8
+
+Mapper = Callable[[str, Callable[..., Any], Sequence[tuple]], list[Any]]
+
+
+def fingerprint(content: Any) -> str:
+    text = json.dumps(content, sort_keys=True, default=plain_value)
+    return xxhash.xxh3_64_hexdigest(text.encode())
+
+
+class Stage:
+    """The stored results of one step for one set of inputs."""
+
+    def __init__(self, root: Path, name: str, inputs: Mapping[str, Any], mapper: Mapper) -> None:
+        self.name = name
+        self.key = fingerprint([WORK_FORMAT_VERSION, name, inputs])
+        self.path = root / f"{name.replace(' ', '-')}-{self.key}"
+        self.summary: dict[str, Any] = {}
+        self._inputs = inputs
+        self._map = mapper
+        self._arrays: dict[str, RowArray] = {}
+        self._parts: dict[str, Parts] = {}
+
+    def rows(self, name: str) -> RowArray:
+        return self._arrays[name]
+
+    def parts(self, label: str) -> Parts:
+        return self._parts[label]
+
+    def fill(
+        self,
+        label: str,
+        func: Callable[..., Mapping[str, Any]],
+        layouts: Mapping[str, RowLayout],
+        *args: Any,
+        per_block: Callable[[slice], tuple] | None = None,
+    ) -> None:
+        """Fill arrays of equal blocks with `func(rows, *per_block(rows), *args)` on the workers."""
+        arrays = {name: self._create(name, layout) for name, layout in layouts.items()}
+        blocks, *others = (array.blocks for array in arrays.values())
+        if any(other != blocks for other in others):
+            raise ValueError(f"{label}: arrays filled together need the same row blocks")
+        tasks = [
+            (arrays, block, func, (rows, *(per_block(rows) if per_block else ()), *args))
+            for block, rows in enumerate(blocks)
+        ]
+        self._map(label, _commit_block, tasks)
+
+    def put(self, name: str, values: Any) -> RowArray:
+        """Store an array that the driver holds."""
+        array = self._create(name, RowLayout(values.shape, values.dtype))
+        for block, rows in enumerate(array.blocks):
+            array.write_block(block, values[rows])
+        return array
+
+    def compute_parts(
+        self, label: str, func: Callable[..., Mapping[str, Any]], tasks: Iterable[tuple]
+    ) -> Parts:
+        """Commit each `func(*task)` as one file, on the workers."""
+        tasks = list(tasks)
+        parts = self._parts[label] = Parts(self._parts_path(label), len(tasks))
+        parts.path.mkdir(exist_ok=True)
+        self._map(label, _commit_part, [(parts, i, func, task) for i, task in enumerate(tasks)])
+        return parts
+
+    def begin(self) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        (self.path / MANIFEST).unlink(missing_ok=True)
+        for leftover in list(self.path.rglob(f"*{PARTIAL_SUFFIX}")):
+            remove(leftover)
+
+    def commit(self, summary: Mapping[str, Any], cost: Mapping[str, Any]) -> None:
+        # Through JSON, so that a fresh stage and a reused one give their readers the same types.
+        self.summary = json.loads(json.dumps(summary, default=plain_value))
+        content = {
+            "name": self.name,
+            "inputs": self._inputs,
+            "summary": self.summary,
+            "cost": cost,
+            "arrays": list(self._arrays),
+            "parts": {label: len(parts) for label, parts in self._parts.items()},
+        }
+        write_json(self.path / MANIFEST, content | {"checksum": fingerprint(_as_stored(content))})
+
+    def was_committed(self) -> bool:
+        return (self.path / MANIFEST).exists()
+
+    def reopen(self) -> dict[str, Any] | None:
+        """Check a committed stage block by block; give what it cost, or None if it is damaged."""
+        manifest = read_record(self.path / MANIFEST)
+        if manifest.pop("checksum", None) != fingerprint(manifest):
+            return None
+        try:
+            self._arrays = {name: RowArray.open(self.path / name) for name in manifest["arrays"]}
+        except DamagedWorkError:
+            return None
+        self._parts = {
+            label: Parts(self._parts_path(label), count)
+            for label, count in manifest["parts"].items()
+        }
+        checks = [(a.has_block, i) for a in self._arrays.values() for i in range(len(a.blocks))]
+        checks += [(parts.has, i) for parts in self._parts.values() for i in range(len(parts))]
+        step = _BLOCKS_CHECKED_IN_A_TASK
+        batches = [(checks[start : start + step],) for start in range(0, len(checks), step)]
+        if not all(self._map(f"checking {self.name}", _all_intact, batches)):
+            return None
+        self.summary = manifest["summary"]
+        return manifest["cost"]
+
+    def _create(self, name: str, layout: RowLayout) -> RowArray:
+        self._arrays[name] = RowArray.create(self.path / name, layout)
+        return self._arrays[name]
+
+    def _parts_path(self, label: str) -> Path:
+        return self.path / f"{label.replace(' ', '-')}.parts"
+
+
+def _as_stored(content: Any) -> Any:
+    return json.loads(json.dumps(content, default=plain_value))
+
+
+def _all_intact(checks: list[tuple[Callable[[int], bool], int]]) -> bool:
+    return all(check(number) for check, number in checks)
+
+
+def _commit_block(
+    arrays: dict[str, RowArray], block: int, func: Callable[..., Mapping[str, Any]], args: tuple
+) -> None:
+    missing = [name for name, array in arrays.items() if not array.has_block(block)]
+    if missing:
+        values = func(*args)
+        for name in missing:
+            arrays[name].write_block(block, values[name])
+
+
+def _commit_part(
+    parts: Parts, part: int, func: Callable[..., Mapping[str, Any]], args: tuple
+) -> None:
+    if not parts.has(part):
+        parts.write(part, func(*args))

@@ -1,0 +1,69 @@
+"""Ragged results in the work folder: one checksummed .npz file for each task."""
+
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from cellarbor.errors import DamagedWorkError
+from cellarbor.store.files import written_aside
+from cellarbor.store.rows import damaged
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A handle on numbered files of named arrays. Each array can be read on its own."""
+
+    path: Path
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[Arrays]:
+        return (self.read(part) for part in range(self.count))
+
+    def file(self, part: int) -> Path:
+        return self.path / f"{part}.npz"
+
+    def write(self, part: int, arrays: Mapping[str, Any]) -> None:
+        with written_aside(self.file(part)) as aside, aside.open("wb") as file:
+            np.savez(file, allow_pickle=False, **arrays)
+
+    def read(self, part: int, names: Iterable[str] | None = None) -> Arrays:
+        try:
+            with self.file(part).open("rb") as file, np.load(file, allow_pickle=False) as content:
+                return {name: content[name] for name in (content if names is None else names)}
+        except (FileNotFoundError, zipfile.BadZipFile, ValueError, EOFError) as error:
+            raise damaged(self.file(part)) from error
+
+    def has(self, part: int) -> bool:
+        """Whether the part is committed and intact. A damaged file is removed."""
+        try:
+            self.read(part)
+        except (DamagedWorkError, NotImplementedError, KeyError):
+            self.file(part).unlink(missing_ok=True)
+            return False
+        return True
+
+
+def pack_sparse(matrix: sp.csr_matrix, name: str = "matrix") -> Arrays:
+    """A CSR matrix as arrays for a part."""
+    return {
+        f"{name}_data": matrix.data,
+        f"{name}_indices": matrix.indices,
+        f"{name}_indptr": matrix.indptr,
+        f"{name}_shape": np.array(matrix.shape),
+    }
+
+
+def read_sparse(parts: Parts, part: int, name: str = "matrix") -> sp.csr_matrix:
+    fields = [f"{name}_{field}" for field in ("data", "indices", "indptr", "shape")]
+    *content, shape = parts.read(part, fields).values()
+    return sp.csr_matrix(tuple(content), shape=tuple(shape))
