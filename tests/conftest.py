@@ -17,21 +17,22 @@ def public_data():
 
 
 @pytest.fixture(scope="session")
-def client(tmp_path_factory):
+def cluster(tmp_path_factory):
     """A real scheduler and workers, as threads of this process."""
-    from cellarbor.runtime.clusters import ClusterConfig, open_cluster
+    from cellarbor.runtime.cluster_config import ClusterConfig
+    from cellarbor.runtime.clusters import open_cluster
 
     folder = tmp_path_factory.mktemp("cluster")
-    with open_cluster(ClusterConfig(), folder=folder, in_process=True) as client:
-        yield client
+    with open_cluster(ClusterConfig(), folder=folder, in_process=True) as cluster:
+        yield cluster
 
 
 @pytest.fixture
-def context(client, tmp_path):
+def context(cluster, tmp_path):
     """A fresh work folder on the shared workers."""
     from cellarbor.runtime.context import Context
     from cellarbor.store.work_folder import WorkFolder
 
     work = WorkFolder(tmp_path / "work")
     with work.claimed():
-        yield Context(client, work)
+        yield Context(cluster, work)

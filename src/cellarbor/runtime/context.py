@@ -1,6 +1,7 @@
 """What a step runs in: a Dask client, a work folder, progress, and a record of what it cost."""
 
 import logging
+import queue
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,12 +13,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from distributed import Client, KilledWorker, as_completed
+import dask
+import psutil
+from dask.core import flatten
+from distributed import Client, Future, KilledWorker, Scheduler, Worker, wait
 from distributed.comm import get_address_host
 from threadpoolctl import threadpool_limits
 
 from cellarbor.errors import CellarborError
-from cellarbor.runtime.clusters import ClusterConfig, open_cluster
+from cellarbor.runtime.cluster_config import ClusterConfig
+from cellarbor.runtime.clusters import Cluster, open_cluster
 from cellarbor.runtime.memory import size_in_words, watching_memory
 from cellarbor.runtime.progress import Progress, duration, plain_lines
 from cellarbor.runtime.stage import Stage
@@ -31,6 +36,7 @@ _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 # Bounds what the scheduler holds when tasks carry rows of an in-memory AnnData.
 _FEWEST_TASKS_IN_FLIGHT = 64
 _SECONDS_BETWEEN_RECORDS = 2.0
+_SECONDS_BETWEEN_CHECKS = 0.5
 
 
 @dataclass
@@ -45,8 +51,11 @@ class Cost:
 
 
 class Context:
-    def __init__(self, client: Client, work: WorkFolder, progress: Progress = plain_lines) -> None:
-        self.client = client
+    def __init__(
+        self, cluster: Cluster, work: WorkFolder, progress: Progress = plain_lines
+    ) -> None:
+        self.client = cluster.client
+        self._check = cluster.check
         self.work = work
         self.costs: list[Cost] = []
         self._progress = progress
@@ -62,14 +71,25 @@ class Context:
         # A partial is opaque to Dask, which would otherwise search the arguments for graphs.
         calls = [partial(_run_measured, func, task) for task in tasks]
         results: list[Any] = [None] * len(calls)
-        with self._progress(label, len(calls)) as advance:
+        with self._progress(label, len(calls)) as advance, _naming_lost_workers(label):
             for done, (number, (result, peak)) in enumerate(self._completed(label, calls), 1):
                 results[number] = result
-                for cost in self._open_costs:
-                    cost.worker_peak_bytes = max(cost.worker_peak_bytes, peak)
+                self._note_peak(peak)
                 advance()
                 self._record_step(label, done, len(calls))
         return results
+
+    @contextmanager
+    def computing(self, label: str) -> Iterator[None]:
+        """Send Dask collections that are computed in this block to the run's workers."""
+        started = time.time()
+        with dask.config.set(scheduler=partial(self._get, label)), _naming_lost_workers(label):
+            yield
+        peaks = self.client.run(_peak_since, started, on_error="ignore")
+        self._note_peak(max(peaks.values(), default=0))
+
+    def has_threaded_workers(self) -> bool:
+        return any(count > 1 for count in self.client.nthreads().values())
 
     def stage(
         self, name: str, inputs: Mapping[str, Any], build: Callable[[Stage], Mapping[str, Any]]
@@ -108,33 +128,91 @@ class Context:
     def _completed(self, label: str, calls: list[partial]) -> Iterator[tuple[int, Any]]:
         prefix = f"{label.replace(' ', '_')}-{uuid.uuid4().hex}"
         waiting, running = enumerate(calls), {}
-        finished = as_completed(loop=self.client.loop)
+        finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
 
         def submit(count: int) -> None:
             for number, call in islice(waiting, count):
                 future = self.client.submit(call, key=(prefix, number), priority=-number)
                 running[future] = number
-                finished.add(future)
+                future.add_done_callback(finished.put)
 
         try:
             submit(max(_FEWEST_TASKS_IN_FLIGHT, 4 * sum(self.client.nthreads().values())))
-            for future in finished:
+            while running:
+                try:
+                    future = finished.get(timeout=_SECONDS_BETWEEN_CHECKS)
+                except queue.Empty:
+                    self._check()
+                    continue
+                # The worker may have died since, in which case the task runs again.
+                while not self._are_done([future]):
+                    pass
+                result = future.result()
                 submit(1)
-                yield running.pop(future), future.result()
+                yield running.pop(future), result
                 future.release()
-        except KilledWorker as error:
-            raise CellarborError(
-                f"{label}: workers died again and again on one block, most likely out of memory; "
-                "give each worker more memory and run the same command again"
-            ) from error
         finally:
             for future in running:
                 future.release()
+
+    def _are_done(self, futures: list[Future]) -> bool:
+        self._check()
+        if all(future.done() for future in futures):
+            return True
+        try:
+            wait(futures, timeout=_SECONDS_BETWEEN_CHECKS)
+        except TimeoutError:
+            return False
+        return True
+
+    def _get(self, label: str, graph: Any, keys: Any, **_: Any) -> Any:
+        nested = self.client.get(graph, keys, sync=False)
+        futures = list(flatten([nested], container=(list, tuple)))
+        try:
+            if not self._are_done(futures):
+                total = left = max(self.client.run_on_scheduler(_tasks_left), 1)
+                with self._progress(label, total) as advance:
+                    while not self._are_done(futures):
+                        now_left = min(self.client.run_on_scheduler(_tasks_left), left)
+                        for _step in range(left - now_left):
+                            advance()
+                        left = now_left
+                        self._record_step(label, total - left, total)
+            return self.client.gather(nested)
+        finally:
+            for future in futures:
+                future.release()
+
+    def _note_peak(self, peak: int) -> None:
+        for cost in self._open_costs:
+            cost.worker_peak_bytes = max(cost.worker_peak_bytes, peak)
 
     def _record_step(self, label: str, done: int, total: int) -> None:
         if time.monotonic() - self._last_record >= _SECONDS_BETWEEN_RECORDS:
             self._last_record = time.monotonic()
             self.work.record(step={"label": label, "done": done, "total": total})
+
+
+@contextmanager
+def _naming_lost_workers(label: str) -> Iterator[None]:
+    try:
+        yield
+    except KilledWorker as error:
+        raise CellarborError(
+            f"{label}: workers died again and again on one block, most likely out of memory; "
+            "give each worker more memory and run the same command again"
+        ) from error
+
+
+def _tasks_left(dask_scheduler: Scheduler) -> int:
+    unfinished = ("waiting", "queued", "processing", "no-worker")
+    return sum(g.states[state] for g in dask_scheduler.task_groups.values() for state in unfinished)
+
+
+def _peak_since(started: float, dask_worker: Worker) -> int:
+    samples = dask_worker.monitor.quantities
+    since = zip(list(samples["time"]), list(samples["memory"]), strict=False)
+    return max([psutil.Process().memory_info().rss, *(m for t, m in since if t >= started)])
 
 
 def _run_measured(func: Callable[..., Any], args: tuple) -> tuple[Any, int]:
@@ -158,10 +236,10 @@ def open_context(
         work.claimed(),
         open_cluster(
             cluster or ClusterConfig(), folder=work.path, must_see=must_see, in_process=in_process
-        ) as client,
-        _one_blas_thread(),
+        ) as opened,
+        one_blas_thread(),
     ):
-        yield Context(client, work, progress)
+        yield Context(opened, work, progress)
 
 
 @contextmanager
@@ -178,8 +256,8 @@ def api_context(*, n_cells: int = 0, workdir: Path | str | None = None) -> Itera
             yield stack.enter_context(open_context(Path(workdir), in_process=in_process))
         else:
             work = WorkFolder(Path(workdir))
-            with work.claimed(), _one_blas_thread():
-                yield Context(client, work)
+            with work.claimed(), one_blas_thread():
+                yield Context(Cluster(client), work)
 
 
 def _callers_client() -> Client | None:
@@ -195,7 +273,7 @@ def _is_on_this_machine(client: Client) -> bool:
 
 
 @contextmanager
-def _one_blas_thread() -> Iterator[None]:
+def one_blas_thread() -> Iterator[None]:
     """Sums in BLAS change with the number of threads, and results must not."""
     import scipy.linalg  # noqa: F401  (its own BLAS must be loaded to be limited)
 

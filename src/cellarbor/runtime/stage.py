@@ -36,6 +36,7 @@ class Stage:
         self._map = mapper
         self._arrays: dict[str, RowArray] = {}
         self._parts: dict[str, Parts] = {}
+        self._scaffolding: list[Path] = []
 
     def rows(self, name: str) -> RowArray:
         return self._arrays[name]
@@ -62,9 +63,9 @@ class Stage:
         ]
         self._map(label, _commit_block, tasks)
 
-    def put(self, name: str, values: Any) -> RowArray:
+    def put(self, name: str, values: Any, block_rows: int | None = None) -> RowArray:
         """Store an array that the driver holds."""
-        array = self._create(name, RowLayout(values.shape, values.dtype))
+        array = self._create(name, RowLayout(values.shape, values.dtype, block_rows))
         for block, rows in enumerate(array.blocks):
             array.write_block(block, values[rows])
         return array
@@ -78,6 +79,10 @@ class Stage:
         parts.path.mkdir(exist_ok=True)
         self._map(label, _commit_part, [(parts, i, func, task) for i, task in enumerate(tasks)])
         return parts
+
+    def drop_when_committed(self, *labels: str) -> None:
+        """Mark parts that only this stage reads, to free their disk space once it is whole."""
+        self._scaffolding += [self._parts.pop(label).path for label in labels]
 
     def begin(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
@@ -97,6 +102,8 @@ class Stage:
             "parts": {label: len(parts) for label, parts in self._parts.items()},
         }
         write_json(self.path / MANIFEST, content | {"checksum": fingerprint(_as_stored(content))})
+        for path in self._scaffolding:
+            remove(path)
 
     def was_committed(self) -> bool:
         return (self.path / MANIFEST).exists()

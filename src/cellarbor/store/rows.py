@@ -82,7 +82,9 @@ class RowArray:
         expected = (rows.stop - rows.start, *self.shape[1:])
         if values.shape != expected:
             raise ValueError(f"{self.path.name}: a block of shape {values.shape}, not {expected}")
-        array = zarr.open_array(self.path, mode="r+").with_config({"write_empty_chunks": True})
+        array = zarr.open_array(self.path, mode="r+", zarr_format=3).with_config(
+            {"write_empty_chunks": True}
+        )
         array[rows] = values.astype(self.dtype, copy=False)
 
     def has_block(self, block: int) -> bool:
@@ -106,7 +108,10 @@ class RowArray:
             rows = np.arange(start, stop, step)
         return self._read_scattered(np.asarray(rows, dtype=np.int64))
 
-    def defer(self, rows: slice | np.ndarray) -> Callable[[], np.ndarray]:
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self.read(rows)
+
+    def defer(self, rows: slice) -> Callable[[], np.ndarray]:
         return partial(self.read, rows)
 
     def _rows_of(self, block: int) -> slice:
