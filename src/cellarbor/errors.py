@@ -15,3 +15,7 @@ class CellarborWarning(UserWarning):
 
 class DamagedWorkError(CellarborError):
     """A file in the work folder is missing or fails its checksum."""
+
+
+class OutOfTime(BaseException):
+    """A submitted driver is near its walltime. Like an interrupt, it passes ordinary handlers."""

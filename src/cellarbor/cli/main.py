@@ -11,9 +11,10 @@ from pathlib import Path
 
 import click
 
-from cellarbor.errors import CellarborError
+from cellarbor.errors import CellarborError, OutOfTime
 
 _EXIT_INTERRUPTED = 130
+_EXIT_TRY_AGAIN = 75
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -80,6 +81,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (click.Abort, KeyboardInterrupt):
         click.echo("interrupted", err=True)
         return _EXIT_INTERRUPTED
+    except OutOfTime:
+        click.echo("stopped ahead of the walltime; submit the same command to carry on", err=True)
+        return _EXIT_TRY_AGAIN
+    except MemoryError:
+        click.echo("error: out of memory; `cellarbor plan` says how much a run needs", err=True)
+        return 1
     except CellarborError as error:
         click.echo(f"error: {error}", err=True)
         return 1

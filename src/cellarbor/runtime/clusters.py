@@ -18,7 +18,12 @@ from cellarbor.errors import CellarborError
 from cellarbor.runtime import tls
 from cellarbor.runtime.cluster_config import ClusterConfig, KeyFiles
 from cellarbor.runtime.keeper import Keeper
-from cellarbor.runtime.launchers import Launcher, ProcessLauncher, QueueLauncher
+from cellarbor.runtime.launchers import (
+    Launcher,
+    ProcessLauncher,
+    QueueLauncher,
+    cancel_recorded_workers,
+)
 from cellarbor.runtime.preflight import check_workers
 from cellarbor.runtime.resources import available_cores, available_memory, ensure_numba_cache
 
@@ -142,6 +147,7 @@ def _own_workers(stack: ExitStack, config: ClusterConfig, folder: Path) -> Clust
     launcher: Launcher
     if config.is_queue:
         n_jobs = config.adapt.minimum if config.adapt else config.jobs or 1
+        cancel_recorded_workers(folder)
         launcher = QueueLauncher(config, address, keys, folder)
     else:
         n_jobs, memory = local_workers(config)

@@ -8,6 +8,7 @@ from typing import Any
 import xxhash
 
 from cellarbor.errors import DamagedWorkError
+from cellarbor.runtime.progress import duration
 from cellarbor.store.files import PARTIAL_SUFFIX, plain_value, remove, write_json
 from cellarbor.store.parts import Parts
 from cellarbor.store.rows import RowArray, RowLayout
@@ -53,7 +54,7 @@ class Stage:
         per_block: Callable[[slice], tuple] | None = None,
     ) -> None:
         """Fill arrays of equal blocks with `func(rows, *per_block(rows), *args)` on the workers."""
-        arrays = {name: self._create(name, layout) for name, layout in layouts.items()}
+        arrays = {name: self.create(name, layout) for name, layout in layouts.items()}
         blocks, *others = (array.blocks for array in arrays.values())
         if any(other != blocks for other in others):
             raise ValueError(f"{label}: arrays filled together need the same row blocks")
@@ -65,7 +66,7 @@ class Stage:
 
     def put(self, name: str, values: Any, block_rows: int | None = None) -> RowArray:
         """Store an array that the driver holds."""
-        array = self._create(name, RowLayout(values.shape, values.dtype, block_rows))
+        array = self.create(name, RowLayout(values.shape, values.dtype, block_rows))
         for block, rows in enumerate(array.blocks):
             array.write_block(block, values[rows])
         return array
@@ -79,6 +80,13 @@ class Stage:
         parts.path.mkdir(exist_ok=True)
         self._map(label, _commit_part, [(parts, i, func, task) for i, task in enumerate(tasks)])
         return parts
+
+    def compute_whole(self, label: str, func: Callable[..., Mapping[str, Any]], *args: Any) -> None:
+        """One task that also fills the arrays made so far by `create`. It repeats if any is damaged."""
+        arrays = self._arrays.values()
+        if not all(array.has_block(i) for array in arrays for i in range(len(array.blocks))):
+            remove(self._parts_path(label))
+        self.compute_parts(label, func, [args])
 
     def drop_when_committed(self, *labels: str) -> None:
         """Mark parts that only this stage reads, to free their disk space once it is whole."""
@@ -130,12 +138,25 @@ class Stage:
         self.summary = manifest["summary"]
         return manifest["cost"]
 
-    def _create(self, name: str, layout: RowLayout) -> RowArray:
+    def create(self, name: str, layout: RowLayout) -> RowArray:
         self._arrays[name] = RowArray.create(self.path / name, layout)
         return self._arrays[name]
 
     def _parts_path(self, label: str) -> Path:
         return self.path / f"{label.replace(' ', '-')}.parts"
+
+
+def stored_stages(root: Path) -> list[tuple[str, str]]:
+    """Each stage in a work folder, oldest first, with how far it has come."""
+    stages = []
+    for path in sorted(root.glob("*-*"), key=lambda path: path.stat().st_mtime):
+        manifest = read_record(path / MANIFEST)
+        blocks = sum(1 for pattern in ("*/c.*", "*/*.npz") for _ in path.glob(pattern))
+        standing = f"unfinished, {blocks} blocks stored"
+        if "cost" in manifest:
+            standing = f"done in {duration(manifest['cost']['seconds'])}"
+        stages.append((path.name.rpartition("-")[0], standing))
+    return stages
 
 
 def _as_stored(content: Any) -> Any:

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from cellarbor.errors import InputError
 from cellarbor.store.containers import check_chunks, is_group, opened
 from cellarbor.store.parts import Parts, read_sparse
-from cellarbor.store.rows import row_blocks
+from cellarbor.store.rows import block_rows_for, row_blocks
 
 Block = np.ndarray | sp.csr_matrix
 
@@ -212,7 +212,7 @@ class SparseRows(_ReadByWorkers):
 
 @dataclass(frozen=True)
 class TransposedRows(_ReadByWorkers):
-    """A CSC matrix regrouped in the work folder: each part holds some columns, by blocks of rows."""
+    """A CSC matrix regrouped in the work folder: a part holds some columns, by blocks of rows."""
 
     parts: Parts
     shape: tuple[int, ...]
@@ -276,7 +276,7 @@ class CellRows:
 
 def _rows_of_nodes(by_node: Any, nodes: np.ndarray) -> Any:
     included = nodes >= 0
-    rows = take(by_node, nodes[included], by_node.block_rows)
+    rows = take(by_node, nodes[included], block_rows_for(by_node.shape[0]))
     if included.all():
         return rows
     if sp.issparse(rows):

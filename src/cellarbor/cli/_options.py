@@ -1,0 +1,119 @@
+"""Options that several commands share. Those of the analysis are made from its schema."""
+
+import sys
+import typing
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+from pydantic import BaseModel
+
+from cellarbor.config import Config, load_config
+from cellarbor.runtime import progress
+from cellarbor.runtime.cluster_config import load_cluster
+
+if TYPE_CHECKING:
+    from cellarbor.jobs import Request
+
+Decorator = Callable[[Callable], Callable]
+
+FILE = click.Path(path_type=Path)
+_ALIASES = {"n_neighbors": ["-k"], "n_landmarks": ["--landmarks"]}
+_METAVARS = {
+    "rep": "OBSM_KEY",
+    "graph": "OBSP_KEY",
+    "levels": "COL,COL,...",
+    "label": "COL",
+    "batch": "COL",
+    "hierarchy": "FILE",
+    "hierarchy_columns": "COL,...",
+    "within": "COL=VALUE",
+    "cuts": "N,N,...",
+}
+_FIRST = ("rep", "levels", "hierarchy", "label", "layer", "kind", "batch", "graph", "within")
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(function: Callable) -> Callable:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def _setting(name: str, field: Any) -> Decorator:
+    kinds = [field.annotation, *typing.get_args(field.annotation)]
+    choices = [c for k in kinds if typing.get_origin(k) is typing.Literal for c in k.__args__]
+    number = "N" if int in kinds else "NUMBER" if float in kinds else "TEXT"
+    default = (
+        ",".join(map(str, field.default)) if isinstance(field.default, tuple) else field.default
+    )
+    return click.option(
+        *_ALIASES.get(name, []),
+        f"--{name.replace('_', '-')}",
+        name,
+        metavar=_METAVARS.get(name, "|".join(choices) or number),
+        help=field.description + (f"  [default: {default}]" if default not in (None, "") else ""),
+    )
+
+
+def settings_of(model: type[BaseModel], only: Collection[str] | None = None) -> Decorator:
+    """One option for each field. The values stay text, for the schema to check."""
+    names = [n for n in dict.fromkeys([*_FIRST, *model.model_fields]) if n in model.model_fields]
+    return together(
+        *(_setting(n, model.model_fields[n]) for n in names if only is None or n in only)
+    )
+
+
+def given(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def shown_progress() -> progress.Progress:
+    return progress.bars if sys.stderr.isatty() else progress.plain_lines
+
+
+overwrite = click.option("--overwrite", is_flag=True, help="Replace outputs that exist.")
+result_file = click.argument("source", metavar="RESULT", type=FILE)
+cluster_file = click.option(
+    "--cluster", type=FILE, help="YAML file of resources: this machine, a queue or a scheduler."
+)
+
+
+def run_options(output_required: bool = True) -> Decorator:
+    return together(
+        click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=FILE),
+        click.option(
+            "-o",
+            "--output",
+            type=FILE,
+            required=output_required,
+            help="The .h5ad or .zarr to write.",
+        ),
+        click.option("--report", type=FILE, help="Also write an HTML report to this file."),
+        click.option("--config", type=FILE, help="YAML file of settings; options override it."),
+        cluster_file,
+        click.option(
+            "--workdir",
+            type=FILE,
+            help="Keep finished work here, so that later runs redo only what has changed.",
+        ),
+        click.option("--slim", is_flag=True, help="Leave X, layers and raw out of the output."),
+        overwrite,
+        click.option("--nodes", type=FILE, help="With an edge list: a table of the nodes' labels."),
+        settings_of(Config),
+    )
+
+
+def request_from(options: dict[str, Any]) -> "Request":
+    settings = given({name: options.pop(name) for name in Config.model_fields})
+    files = options.pop("config"), options.pop("cluster")
+    config, cluster = load_config(files[0], settings), load_cluster(files[1]) if files[1] else None
+
+    from cellarbor.jobs import Request
+
+    return Request(
+        config=config, cluster=cluster, settings_files=[f for f in files if f], **options
+    )

@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cellarbor.cli._options import request_from, run_options
+
+
+@click.command("plan", short_help="Say what a run would need, without starting it.")
+@run_options(output_required=False)
+def command(**options: Any) -> None:
+    """Give the peak memory, disk space and number of files of `cellarbor run` with these options.
+
+    It reads only shapes, and fails if the run would not fit, with the setting that would help.
+    """
+    request = request_from(options | {"output": options["output"] or Path("output.h5ad")})
+
+    from cellarbor.jobs import open_input
+    from cellarbor.pipeline import check_input
+    from cellarbor.plan import check_disk, fit_cluster, make_plan
+    from cellarbor.runtime.cluster_config import ClusterConfig
+
+    dataset, config = open_input(request.inputs, request.nodes, request.config)
+    check_input(dataset, config)
+    plan = make_plan(dataset, config, request.slim)
+    click.echo(plan.describe())
+    fit_cluster(plan, request.cluster or ClusterConfig())
+    check_disk(plan, request.folder, request.output)
+    click.echo("It fits.")

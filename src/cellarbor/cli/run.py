@@ -1,0 +1,41 @@
+from typing import Any
+
+import click
+
+from cellarbor.cli._options import request_from, run_options, shown_progress
+
+
+@click.command("run", short_help="Find the hierarchy in an AnnData file, and score it.")
+@run_options()
+def command(**options: Any) -> None:
+    """Find the hierarchy of the cells in INPUT, and write them with it to OUTPUT.
+
+    INPUT is an .h5ad file or a zarr store, several of them (one a sample), or an edge list.
+    No label is read until the scores. A run that was stopped goes on where it was.
+
+    \b
+    From counts, scored against two annotation columns:
+        cellarbor run atlas.h5ad -o tree.h5ad --levels class,subclass
+    From an integrated embedding, against the Cell Ontology, with a report:
+        cellarbor run atlas.h5ad -o tree.h5ad --rep X_scVI --report tree.html \\
+            --hierarchy cl-basic.obo --label cell_type_ontology_term_id
+    Again inside one branch:
+        cellarbor run tree.h5ad -o branch.h5ad --within hdd_cut_8=3 --key branch
+
+    \b
+    The output gains:
+        obs["hdd_leaf"], obs["hdd_cut_8"]   each cell's leaf and main branch
+        uns["hdd"]["linkage"]               the tree over the leaves
+        obsm["X_hdd"]                       Poincaré-ball coordinates
+        uns["hdd"]["scores"]                the scores, if labels were named
+    """
+    request = request_from(options)
+
+    from cellarbor.jobs import execute, prepare
+    from cellarbor.runtime.submission import stopping_before_walltime
+    from cellarbor.score_table import format_scores
+
+    with stopping_before_walltime():
+        scores = execute(prepare(request), shown_progress())
+    if scores is not None:
+        click.echo(format_scores(scores))

@@ -1,0 +1,46 @@
+import time
+from pathlib import Path
+
+import click
+
+from cellarbor.cli._options import FILE
+
+
+@click.command("status", short_help="Say where a run stands.")
+@click.argument("folder", metavar="WORKDIR", type=FILE)
+def command(folder: Path) -> None:
+    """Say where the run in WORKDIR stands: its job, its stages, and what went wrong.
+
+    For a run without --workdir, give its output path.
+    """
+    from cellarbor.cli._folders import work_folder_at
+    from cellarbor.runtime.keeper import end_of_log
+    from cellarbor.runtime.progress import duration
+    from cellarbor.runtime.stage import stored_stages
+    from cellarbor.runtime.submission import driver_log, recorded_driver
+
+    work = work_folder_at(folder)
+    run, driver, is_running = work.last_run(), recorded_driver(work.path), work.is_in_use()
+    queued = driver.state() if driver else None
+    state = run.get("state", "not started")
+    if is_running or queued:
+        state = "running" if is_running else "submitted"
+    elif state == "running":
+        state = "killed"
+    click.echo(f"state: {state}")
+    if driver:
+        click.echo(f"job {driver.number}: {queued or 'no longer in the queue'}")
+    if "output" in run:
+        click.echo(f"output: {run['output']}")
+    if is_running and run.get("stage"):
+        step = run.get("step")
+        progress = f", {step['label']}: {step['done']} of {step['total']} blocks" if step else ""
+        click.echo(f"now: {run['stage']}{progress} ({duration(time.time() - run['updated'])} ago)")
+    for name, standing in stored_stages(work.stages):
+        click.echo(f"  {name:<16}{standing}")
+    if state == "failed":
+        click.echo(f"error: {run.get('error')}")
+    if state in ("failed", "interrupted", "killed"):
+        click.echo("Finished work is kept: run or submit the same command again.")
+    if driver and not queued and state != "finished":
+        click.echo(f"The end of {driver_log(work.path)}:\n{end_of_log(driver_log(work.path))}")

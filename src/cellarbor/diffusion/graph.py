@@ -1,0 +1,102 @@
+"""The near field: Gaussian weights on the kNN graph, one block of rows at a time."""
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+# Keeps a far neighbour an edge, and a bandwidth of zero from dividing.
+_LEAST_WEIGHT = 1e-30
+_LEAST_WIDTH = 1e-18
+_LINKS_A_NODE = 2
+
+
+def bandwidths(distance: np.ndarray) -> np.ndarray:
+    """The distance to the middle neighbour."""
+    return np.maximum(distance[:, max(distance.shape[1] // 2 - 1, 0)], _LEAST_WIDTH)
+
+
+def gaussian_weights(
+    rows: slice, index: np.ndarray, distance: np.ndarray, widths: np.ndarray
+) -> sp.csr_matrix:
+    exponent = (distance / widths[rows, None]).astype(float) * (distance / widths[index])
+    weights = np.maximum(np.exp(-exponent), _LEAST_WEIGHT).astype(np.float32)
+    pointers = np.arange(len(index) + 1) * index.shape[1]
+    return sp.csr_matrix((weights.ravel(), index.ravel(), pointers), (len(index), len(widths)))
+
+
+def symmetric_rows(outgoing: sp.csr_matrix, incoming: sp.csr_matrix) -> sp.csr_matrix:
+    """Rows of max(W, Wᵀ), from the same rows of W and of Wᵀ."""
+    outgoing.sum_duplicates()
+    return outgoing.maximum(incoming).tocsr()
+
+
+def diagonal_block(rows: slice, n_nodes: int, values: np.ndarray) -> sp.csr_matrix:
+    columns = np.arange(rows.start, rows.stop)
+    return sp.csr_matrix((values, columns, np.arange(len(columns) + 1)), (len(columns), n_nodes))
+
+
+def with_loops(weights: sp.csr_matrix, rows: slice, loop: float | None) -> sp.csr_matrix:
+    """Give each node a loop: of this weight, or as heavy as its heaviest edge."""
+    heaviest = weights.max(axis=1).toarray().ravel() if loop is None else np.zeros(weights.shape[0])
+    loops = np.where(heaviest > 0, heaviest, loop or 1).astype(np.float32)
+    return weights.maximum(diagonal_block(rows, weights.shape[1], loops)).tocsr()
+
+
+def row_sums(matrix: sp.csr_matrix) -> np.ndarray:
+    return np.bincount(row_of_entry(matrix), matrix.data, matrix.shape[0])
+
+
+def row_of_entry(matrix: sp.csr_matrix) -> np.ndarray:
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+
+
+def normalised_rows(matrix: sp.csr_matrix) -> sp.csr_matrix:
+    data = matrix.data / np.repeat(row_sums(matrix), np.diff(matrix.indptr))
+    return sp.csr_matrix((data, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def density_corrected(weights: sp.csr_matrix, rows: slice, degree: np.ndarray) -> sp.csr_matrix:
+    """Rows of S⁻¹WS⁻¹, which takes out how densely each region was sampled."""
+    own = np.repeat(degree[rows].astype(float), np.diff(weights.indptr))
+    data = weights.data / (own * degree[weights.indices])
+    return sp.csr_matrix((data, weights.indices, weights.indptr), weights.shape)
+
+
+def pooled_columns(matrix: sp.csr_matrix, owner: np.ndarray, n_groups: int) -> sp.csr_matrix:
+    """The product with the indicator matrix of `owner`, which is never built."""
+    content = (matrix.data.copy(), owner[matrix.indices], matrix.indptr.copy())
+    pooled = sp.csr_matrix(content, (matrix.shape[0], n_groups))
+    pooled.sum_duplicates()
+    return pooled
+
+
+def some_links(weights: sp.csr_matrix) -> np.ndarray:
+    """The first and last neighbour of each node; every node must have at least its loop."""
+    return np.column_stack(
+        [weights.indices[weights.indptr[:-1]], weights.indices[weights.indptr[1:] - 1]]
+    )
+
+
+def fragments(links: np.ndarray) -> np.ndarray:
+    """Label the pieces that a few links join. They are far fewer than the nodes."""
+    pointers = np.arange(len(links) + 1) * _LINKS_A_NODE
+    graph = sp.csr_matrix(
+        (np.ones(links.size, np.int8), links.ravel(), pointers), (len(links),) * 2
+    )
+    return connected_components(graph, directed=False)[1]
+
+
+def bridges(weights: sp.csr_matrix, rows: slice, fragment: np.ndarray) -> np.ndarray:
+    """The distinct pairs of fragments that these rows' edges join."""
+    source, target = fragment[rows][row_of_entry(weights)], fragment[weights.indices]
+    crossing = source < target
+    pairs = np.unique(source[crossing].astype(np.int64) << 32 | target[crossing])
+    return np.column_stack([pairs >> 32, pairs & (2**32 - 1)])
+
+
+def component_sizes(fragment: np.ndarray, joined: np.ndarray) -> np.ndarray:
+    """The sizes of the graph's components, largest first."""
+    sizes = np.bincount(fragment)
+    graph = sp.csr_matrix((np.ones(len(joined)), tuple(joined.T)), (len(sizes),) * 2)
+    component = connected_components(graph, directed=False)[1]
+    return np.sort(np.bincount(component, sizes).astype(np.int64))[::-1]

@@ -1,0 +1,56 @@
+"""Reading a hierarchy from whichever form its makers published."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+from cellarbor.errors import InputError
+from cellarbor.hierarchy.from_tables import read_hierarchy_table
+from cellarbor.hierarchy.model import Hierarchy
+from cellarbor.hierarchy.newick import read_newick
+from cellarbor.hierarchy.obo import read_obo
+from cellarbor.tables import WORKBOOK_SUFFIXES, read_text
+
+FORMATS = ("levels", "parents", "paths", "newick", "obo")
+_NEWICK_SUFFIXES = (".nwk", ".newick", ".tre", ".tree", ".nw", ".nh")
+
+
+def _text_format(path: Path) -> str | None:
+    suffix = path.suffix.lower()
+    if suffix in WORKBOOK_SUFFIXES:
+        return None
+    if suffix == ".obo" or suffix in _NEWICK_SUFFIXES:
+        return "obo" if suffix == ".obo" else "newick"
+    text = read_text(path).strip()
+    if text.startswith(("(", "[&")) and text.endswith(";"):
+        return "newick"
+    return "obo" if text.startswith(("format-version:", "[Term]")) else None
+
+
+def read_hierarchy(
+    path: str | PathLike[str],
+    *,
+    format: str | None = None,
+    columns: str | Sequence[str] = (),
+    sheet: str | None = None,
+) -> Hierarchy:
+    """Read a level table, a parent-child table, a path list, Newick or OBO.
+
+    Parameters
+    ----------
+    format
+        "levels", "parents", "paths", "newick" or "obo"; by default recognised from the file.
+    columns
+        Of a table: the levels, coarse to fine; or the child and the parent; or the one with paths.
+    sheet
+        The sheet of an .xlsx workbook.
+    """
+    if format not in (None, *FORMATS):
+        raise InputError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+    path = Path(path)
+    format = format or _text_format(path)
+    if format in ("newick", "obo"):
+        return read_newick(path) if format == "newick" else read_obo(path)
+    return read_hierarchy_table(
+        path, format, [columns] if isinstance(columns, str) else columns, sheet
+    )

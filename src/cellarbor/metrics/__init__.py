@@ -1,0 +1,1 @@
+"""Scores of a distance against a reference. Arrays in, numbers out."""

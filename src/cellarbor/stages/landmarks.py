@@ -1,0 +1,137 @@
+"""Pooling nodes into landmarks: by k-means with coordinates, by coarsening without."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from cellarbor.config import Config
+from cellarbor.diffusion import landmarks
+from cellarbor.diffusion.coarsening import coarsen
+from cellarbor.diffusion.kmeans import indicator, spread_out
+from cellarbor.diffusion.nearest import nearest_centre
+from cellarbor.runtime.context import Context
+from cellarbor.runtime.stage import Stage
+from cellarbor.stages.graph import WHOLE_ARRAY_ROWS, Graph
+from cellarbor.stages.neighbors import Neighbors
+from cellarbor.stages.points import Points
+from cellarbor.stages.sampling import fetch, sample_positions
+from cellarbor.store.matrix import SparseRows
+from cellarbor.store.parts import Arrays
+from cellarbor.store.rows import RowArray
+
+logger = logging.getLogger("cellarbor")
+
+_SAMPLED_FOR_A_LANDMARK = 48
+_SEEDED_FROM_A_LANDMARK = 16
+_KMEANS_ROUNDS = 8
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    key: str
+    count: int
+    owner: RowArray
+    """Each node's landmark."""
+    centres: RowArray | None
+
+
+def _wanted_count(n_nodes: int, config: Config) -> int:
+    wanted = config.n_landmarks or landmarks.default_landmark_count(n_nodes)
+    if wanted > n_nodes:
+        logger.info("with %d distinct cells, each is a landmark of its own", n_nodes)
+    return min(wanted, n_nodes)
+
+
+def _sums(points: RowArray, rows: slice, centres: np.ndarray) -> Arrays:
+    block = points.read(rows)
+    owner = nearest_centre(block, centres)[0]
+    sums = indicator(owner, len(centres)).T @ block.astype(float)
+    return {"owner": owner, "sums": sums, "sizes": np.bincount(owner, minlength=len(centres))}
+
+
+def _means(partial_sums: list[Arrays]) -> tuple[np.ndarray, np.ndarray]:
+    """The new centres, and which of the old ones had any point."""
+    sums, sizes = (np.sum([p[name] for p in partial_sums], axis=0) for name in ("sums", "sizes"))
+    return (sums[sizes > 0] / sizes[sizes > 0, None]).astype(np.float32), sizes > 0
+
+
+def _kmeans(context: Context, stage: Stage, points: RowArray, count: int, seed: int) -> np.ndarray:
+    positions = sample_positions(points.shape[0], _SAMPLED_FOR_A_LANDMARK * count, seed)
+    values, rng = fetch(context, points, positions), np.random.default_rng(seed)
+    sample = stage.put("sample", values, max(-(-len(values) // 8), 4096))
+    centres = spread_out(rng.permutation(values)[: _SEEDED_FROM_A_LANDMARK * count], count, rng)
+    for _ in range(_KMEANS_ROUNDS):
+        tasks = [(sample, rows, centres) for rows in sample.blocks]
+        centres = _means(context.map("k-means", _sums, tasks))[0]
+    return centres
+
+
+def _uncovered(
+    points: RowArray, distance: RowArray, rows: slice, centres: np.ndarray, most: int
+) -> Arrays:
+    block = points.read(rows)
+    worst, excess = landmarks.uncovered(block, distance.read(rows)[:, -1], centres, most)
+    return {"points": block[worst], "excess": excess}
+
+
+def _for_rare_populations(
+    stage: Stage, points: RowArray, neighbors: Neighbors, centres: np.ndarray, most: int
+) -> np.ndarray:
+    each = max(4 * landmarks.MOST_CANDIDATES // len(points.blocks), 256)
+    tasks = [(points, neighbors.distance, rows, centres, each) for rows in points.blocks]
+    found = list(stage.compute_parts("seeking rare cells", _uncovered, tasks))
+    stage.drop_when_committed("seeking rare cells")
+    candidates, excess = (np.concatenate([f[name] for f in found]) for name in ("points", "excess"))
+    worst = np.argsort(-excess, kind="stable")[: landmarks.MOST_CANDIDATES]
+    return landmarks.centres_for(candidates[worst], centres, most)
+
+
+def place_landmarks(
+    context: Context, points: Points, neighbors: Neighbors, config: Config
+) -> Landmarks:
+    array, count = points.array, _wanted_count(len(points.nodes), config)
+
+    def build(stage: Stage) -> dict:
+        if count == array.shape[0]:
+            stage.put("owner", np.arange(count, dtype=np.int32))
+            stage.put("centres", array.read())
+            return {"count": count}
+        # k-means sees every cell of a small data set, so nothing rare can have escaped it.
+        is_sampled = array.shape[0] > _SEEDED_FROM_A_LANDMARK * count
+        reserved = int(landmarks.RESERVED_SHARE * count) if is_sampled else 0
+        centres = _kmeans(context, stage, array, count - reserved, config.seed)
+        if reserved:
+            added = _for_rare_populations(stage, array, neighbors, centres, reserved)
+            centres = np.vstack([centres, added])
+        tasks = [(array, rows, centres) for rows in array.blocks]
+        assigned = list(stage.compute_parts("assigning", _sums, tasks))
+        stage.drop_when_committed("assigning")
+        centres, used = _means(assigned)
+        owner = (np.cumsum(used) - 1).astype(np.int32)[
+            np.concatenate([a["owner"] for a in assigned])
+        ]
+        stage.put("owner", owner, WHOLE_ARRAY_ROWS)
+        stage.put("centres", centres)
+        return {"count": len(centres)}
+
+    inputs = {"neighbors": neighbors.key, "count": count, "seed": config.seed}
+    stage = context.stage("landmarks", inputs, build)
+    return Landmarks(stage.key, stage.summary["count"], stage.rows("owner"), stage.rows("centres"))
+
+
+def _coarsen(weights: SparseRows, count: int, seed: int) -> np.ndarray:
+    return coarsen(weights.read(slice(0, weights.shape[0])), count, seed)
+
+
+def coarsen_graph(context: Context, graph: Graph, config: Config) -> Landmarks:
+    count = _wanted_count(graph.weights.shape[0], config)
+
+    def build(stage: Stage) -> dict:
+        [owner] = context.map("coarsening", _coarsen, [(graph.weights, count, config.seed)])
+        stage.put("owner", owner, WHOLE_ARRAY_ROWS)
+        return {"count": owner.max() + 1}
+
+    inputs = {"graph": graph.key, "count": count, "seed": config.seed}
+    stage = context.stage("landmarks", inputs, build)
+    return Landmarks(stage.key, stage.summary["count"], stage.rows("owner"), None)
