@@ -1,4 +1,4 @@
-"""What cellarbor raises and warns with. The command line prints these as one line."""
+"""What cellarbor raises. The command line prints these as one line."""
 
 
 class CellarborError(Exception):
@@ -7,10 +7,6 @@ class CellarborError(Exception):
 
 class InputError(CellarborError, ValueError):
     """The data, a file or an option cannot be used as given."""
-
-
-class CellarborWarning(UserWarning):
-    """The run goes on, but its result deserves a second look."""
 
 
 class DamagedWorkError(CellarborError):

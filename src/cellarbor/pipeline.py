@@ -51,7 +51,7 @@ def check_input(dataset: Dataset, config: Config) -> None:
         exact.check_size(n_chosen)
 
 
-def _diffuse(context: Context, dataset: Dataset, config: Config) -> Additions:
+def diffuse(context: Context, dataset: Dataset, config: Config) -> Additions:
     points = neighbors = None
     if config.graph:
         nodes, graph = given_graph(context, dataset, config)
@@ -104,7 +104,7 @@ def analyse(
     context: Context, dataset: Dataset, config: Config, reference: Reference | None = None
 ) -> Additions:
     """Everything that a run adds to the data. Nothing before the scores sees `reference`."""
-    key, additions = config.key, _diffuse(context, dataset, config)
+    key, additions = config.key, diffuse(context, dataset, config)
     result = Result(ExtendedDataset(dataset, additions), key)
     between_leaves = tree.leaf_distances(context, result)
     linkage = result.info["linkage"] = tree.find_tree(context, result, between_leaves)

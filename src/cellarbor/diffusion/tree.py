@@ -19,10 +19,10 @@ def ward(distances: np.ndarray) -> np.ndarray:
 
 def cut(tree: np.ndarray, n_groups: int) -> np.ndarray:
     """Each leaf's group once the last n_groups − 1 merges are undone, numbered left to right."""
-    return _cut_with_roots(tree, n_groups)[0]
+    return cut_with_roots(tree, n_groups)[0]
 
 
-def _cut_with_roots(tree: np.ndarray, n_groups: int) -> tuple[np.ndarray, list[int]]:
+def cut_with_roots(tree: np.ndarray, n_groups: int) -> tuple[np.ndarray, list[int]]:
     n_leaves, children = len(tree) + 1, tree[:, :2].astype(int)
     first_undone = 2 * n_leaves - min(n_groups, n_leaves)
     group, roots = np.empty(n_leaves, np.int32), []
@@ -70,7 +70,7 @@ def _best_split(squared: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, flo
 def build_tree(distances: np.ndarray) -> np.ndarray:
     """A SciPy linkage whose heights never fall towards the root."""
     n_leaves, merged = len(distances), ward(distances)
-    group, roots = _cut_with_roots(merged, GROUPS_SPLIT_FROM_THE_TOP)
+    group, roots = cut_with_roots(merged, GROUPS_SPLIT_FROM_THE_TOP)
     sizes = np.bincount(group).astype(float)
     members = np.eye(len(sizes))[group] / sizes
     mean_squared = members.T @ np.square(distances, dtype=float) @ members

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,7 +17,7 @@ from typing import Any
 import dask
 import psutil
 from dask.core import flatten
-from distributed import Client, Future, KilledWorker, Scheduler, Worker, wait
+from distributed import Client, Future, KilledWorker, Scheduler, Worker
 from distributed.comm import get_address_host
 from threadpoolctl import threadpool_limits
 
@@ -157,12 +158,11 @@ class Context:
 
     def _are_done(self, futures: list[Future]) -> bool:
         self._check()
-        if all(future.done() for future in futures):
-            return True
-        try:
-            wait(futures, timeout=_SECONDS_BETWEEN_CHECKS)
-        except TimeoutError:
-            return False
+        deadline = time.monotonic() + _SECONDS_BETWEEN_CHECKS
+        while not all(future.done() for future in futures):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.01)
         return True
 
     def _get(self, label: str, graph: Any, keys: Any, **_: Any) -> Any:
@@ -243,7 +243,9 @@ def open_context(
 
 
 @contextmanager
-def api_context(*, n_cells: int = 0, workdir: Path | str | None = None) -> Iterator[Context]:
+def api_context(
+    *, is_small: bool = True, workdir: PathLike[str] | str | None = None
+) -> Iterator[Context]:
     """A context for the Python API: on the caller's Dask client if there is one."""
     client = _callers_client()
     with ExitStack() as stack:
@@ -252,8 +254,7 @@ def api_context(*, n_cells: int = 0, workdir: Path | str | None = None) -> Itera
             parent = Path.cwd() if client and not _is_on_this_machine(client) else None
             workdir = stack.enter_context(TemporaryDirectory(prefix="cellarbor-work-", dir=parent))
         if client is None:
-            in_process = n_cells <= MOST_CELLS_IN_PROCESS
-            yield stack.enter_context(open_context(Path(workdir), in_process=in_process))
+            yield stack.enter_context(open_context(Path(workdir), in_process=is_small))
         else:
             work = WorkFolder(Path(workdir))
             with work.claimed(), one_blas_thread():

@@ -82,7 +82,7 @@ class Stage:
         return parts
 
     def compute_whole(self, label: str, func: Callable[..., Mapping[str, Any]], *args: Any) -> None:
-        """One task that also fills the arrays made so far by `create`. It repeats if any is damaged."""
+        """One task that also fills the arrays made by `create`. It repeats if any is damaged."""
         arrays = self._arrays.values()
         if not all(array.has_block(i) for array in arrays for i in range(len(array.blocks))):
             remove(self._parts_path(label))

@@ -18,6 +18,7 @@ from cellarbor.hierarchy.model import Hierarchy
 from cellarbor.hierarchy.reading import read_hierarchy
 from cellarbor.metrics.scoring import Level, Truth
 from cellarbor.runtime.stage import fingerprint
+from cellarbor.stages.result import Result
 from cellarbor.stages.selection import array_key, as_categories
 from cellarbor.store.dataset import Dataset
 
@@ -44,8 +45,10 @@ class Reference:
 
     @property
     def key(self) -> str:
-        edges = [list(parents.items()) for parents in self.hierarchy.parents]
-        return fingerprint([edges, self.type_nodes, array_key(self.types), self.level_names])
+        """The same for the part of a hierarchy that `stored` keeps as for the whole."""
+        stored = self.stored()
+        shape = [stored[name] for name in ("child", "parent", "length", "is_leaf", "type_nodes")]
+        return fingerprint([shape, array_key(self.types), self.level_names])
 
     @cached_property
     def type_names(self) -> list[str]:
@@ -123,7 +126,8 @@ class Reference:
         }
 
 
-def stored_reference(dataset: Dataset, key: str, info: dict[str, Any]) -> Reference | None:
+def stored_reference(result: Result) -> Reference | None:
+    dataset, key, info = result.dataset, result.key, result.info
     if "reference" not in info:
         return None
     stored = info["reference"]
@@ -160,7 +164,7 @@ def _check_count(n_types: int, column: str) -> None:
 
 
 def from_levels(dataset: Dataset, levels: Sequence[str]) -> Reference:
-    """A cell without the finer labels sits on the deepest node that it has a label for."""
+    """A branch may end early. But where others go deeper, an empty level is a missing label."""
     paths: list[tuple[str, ...]] = [()]
     path_of_cell, sizes = np.zeros(dataset.n_obs, np.int64), []
     for level in levels:
@@ -175,6 +179,8 @@ def from_levels(dataset: Dataset, levels: Sequence[str]) -> Reference:
     for at, path in enumerate(paths):
         while path and path[-1] == GAP:
             path = paths[at] = path[:-1]
+    inner = {path[:depth] for path in paths for depth in range(len(path))}
+    paths = [() if path in inner else path for path in paths]
     nodes: dict[tuple[str, ...], int] = {(): 0}
     for path in paths:
         for depth in range(1, len(path) + 1):
@@ -227,16 +233,13 @@ def _placed(
     return Reference(hierarchy, type_nodes, types, level_names, unmatched)
 
 
-def load_reference(
-    dataset: Dataset, config: ReferenceConfig, hierarchy: Hierarchy | None = None
-) -> Reference | None:
-    if config.hierarchy:
-        hierarchy = read_hierarchy(
-            config.hierarchy,
-            format=config.hierarchy_format,
-            columns=config.hierarchy_columns,
-            sheet=config.hierarchy_sheet,
-        )
-    if hierarchy is not None:
-        return from_hierarchy(dataset, hierarchy, config.label)
-    return from_levels(dataset, config.levels) if config.levels else None
+def load_reference(dataset: Dataset, config: ReferenceConfig) -> Reference | None:
+    if config.hierarchy is None:
+        return from_levels(dataset, config.levels) if config.levels else None
+    hierarchy = read_hierarchy(
+        config.hierarchy,
+        format=config.hierarchy_format,
+        columns=config.hierarchy_columns,
+        sheet=config.hierarchy_sheet,
+    )
+    return from_hierarchy(dataset, hierarchy, config.label)

@@ -80,7 +80,8 @@ class Result:
 
     @cached_property
     def leaves(self) -> np.ndarray:
-        return self.dataset.column(f"{self.key}_leaf").to_numpy(np.int32)
+        leaves = self.dataset.column(f"{self.key}_leaf").to_numpy(np.int32)
+        return np.where(self.nodes >= 0, leaves, np.int32(-1))
 
     @cached_property
     def cells_key(self) -> str:

@@ -33,8 +33,12 @@ _MAPPINGS = ("obsm", "obsp", "uns")
 _EXPRESSION = ("X", "layers", "raw")
 
 
+def is_anndata_path(path: Path) -> bool:
+    return path.suffix.lower() in (".h5ad", ".zarr")
+
+
 def check_suffix(path: Path) -> None:
-    if path.suffix.lower() not in (".h5ad", ".zarr"):
+    if not is_anndata_path(path):
         raise InputError(f"the output must end in .h5ad or .zarr, unlike {path}")
 
 

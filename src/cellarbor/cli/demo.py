@@ -1,0 +1,41 @@
+import itertools
+from pathlib import Path
+
+import click
+
+from cellarbor.cli import _options
+
+
+def _fresh_folder() -> Path:
+    names = (f"cellarbor-demo{f'-{number}' * (number > 1)}" for number in itertools.count(1))
+    return next(Path(name) for name in names if not Path(name).exists())
+
+
+@click.command("demo", short_help="Run the main job on 700 bundled blood cells.")
+@click.option(
+    "-o", "--folder", type=_options.FILE, help="Where to write; by default a new cellarbor-demo."
+)
+@_options.overwrite
+def command(folder: Path | None, overwrite: bool) -> None:
+    """Find and score the hierarchy of scanpy's pbmc68k_reduced. Nothing is downloaded."""
+    from cellarbor import demo
+    from cellarbor.config import Config
+    from cellarbor.jobs import Request, execute, prepare
+    from cellarbor.score_table import format_scores
+    from cellarbor.store.dataset import Additions, HeldDataset
+    from cellarbor.store.files import check_output
+    from cellarbor.store.output import write_output
+
+    folder = folder or _fresh_folder()
+    folder.mkdir(parents=True, exist_ok=True)
+    cells, output, report = (folder / name for name in ("pbmc.h5ad", "tree.h5ad", "report.html"))
+    for path in (cells, output, report):
+        check_output(path, [], overwrite)
+    write_output(cells, HeldDataset(demo.blood_cells()), Additions())
+    levels = ",".join(demo.LEVELS)
+    click.echo(f"cellarbor run {cells} -o {output} --levels {levels} --report {report}")
+    request = Request(
+        [cells], output, Config(levels=demo.LEVELS), report=report, overwrite=overwrite
+    )
+    click.echo(format_scores(execute(prepare(request), _options.shown_progress())))
+    click.echo(f"\nNote: {demo.NOTE}.\nOpen {report} in a browser.")

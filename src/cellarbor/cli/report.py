@@ -1,0 +1,40 @@
+from pathlib import Path
+
+import click
+
+from cellarbor.cli import _options
+from cellarbor.config import ReferenceConfig
+from cellarbor.yaml_files import validated
+
+
+@click.command("report", short_help="Write the HTML report of a finished run.")
+@_options.result_file
+@click.option(
+    "-o", "--output", type=_options.FILE, help="The .html to write; by default beside RESULT."
+)
+@_options.overwrite
+@_options.settings_of(ReferenceConfig)
+def command(source: Path, output: Path | None, overwrite: bool, **settings: str) -> None:
+    """Write one HTML file that opens offline: verdict, trees, disk, markers and the run's health.
+
+    It uses the reference that the run was scored against, unless another is named here.
+    """
+    config = validated(ReferenceConfig, _options.given(settings))
+
+    from cellarbor.report.page import write_report
+    from cellarbor.runtime.context import api_context
+    from cellarbor.stages.annotation import scored_fields
+    from cellarbor.stages.reference import load_reference
+    from cellarbor.stages.result import Result
+    from cellarbor.store.dataset import ExtendedDataset, FileDataset
+    from cellarbor.store.files import check_output
+
+    result = Result(FileDataset(source), config.key)
+    output = output or source.with_suffix(".html")
+    check_output(output, [source, *filter(None, [config.hierarchy])], overwrite)
+    reference = load_reference(result.dataset, config)
+    with api_context() as context:
+        if reference is not None:
+            scored = scored_fields(context, result, reference, config)
+            result = Result(ExtendedDataset(result.dataset, scored), config.key)
+        write_report(context, result, output)

@@ -1,0 +1,111 @@
+"""Reading distances and trees out of a result. Nothing is needed but the AnnData or its file."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from anndata import AnnData
+
+from cellarbor.errors import InputError
+from cellarbor.hierarchy.newick import to_newick
+from cellarbor.runtime.resources import available_memory
+from cellarbor.stages import result as _result
+from cellarbor.store.dataset import FileDataset, HeldDataset
+
+__all__ = ["distances", "lazy_distances", "newick", "scales"]
+
+Source = AnnData | str | PathLike[str]
+
+
+def _open(adata: Source, key: str) -> _result.Result:
+    dataset = HeldDataset(adata) if isinstance(adata, AnnData) else FileDataset(Path(adata))
+    return _result.Result(dataset, key)
+
+
+def _positions(cells: Any, n_cells: int) -> np.ndarray:
+    if cells is None or isinstance(cells, slice):
+        return np.arange(*(cells or slice(None)).indices(n_cells))
+    positions = np.atleast_1d(np.asarray(cells))
+    if positions.dtype == bool and positions.shape == (n_cells,):
+        return np.flatnonzero(positions)
+    if positions.ndim != 1 or (positions.size and positions.dtype.kind not in "iu"):
+        raise InputError(
+            "cells are chosen by position: give integers, a slice or a mask over all cells; "
+            "adata.obs_names.get_indexer(names) turns names into positions"
+        )
+    positions = positions.astype(np.int64)
+    outside = positions[(positions < -n_cells) | (positions >= n_cells)]
+    if len(outside):
+        raise InputError(f"there is no cell at position {outside[0]} among {n_cells:,}")
+    return positions % max(n_cells, 1)
+
+
+def distances(
+    adata: Source, rows: Any, cols: Any = None, *, scale: str | int | None = None, key: str = "hdd"
+) -> np.ndarray:
+    """The hyperbolic diffusion distances between cells.
+
+    Parameters
+    ----------
+    adata
+        The result of a run, any subset of it, or the path of its file.
+    rows, cols
+        Cells by position: integers, a slice or a Boolean mask. `cols` defaults to `rows`.
+    scale
+        One of :func:`scales`, by name or position; by default their sum.
+
+    Returns
+    -------
+    A float64 array of rows × cols. Excluded cells have NaN.
+    """
+    result = _open(adata, key)
+    wanted = [rows] if cols is None else [rows, cols]
+    chosen = [_positions(cells, result.dataset.n_obs) for cells in wanted]
+    if 8 * len(chosen[0]) * len(chosen[-1]) > available_memory():
+        raise InputError(
+            f"{len(chosen[0]):,} × {len(chosen[-1]):,} distances do not fit in memory; "
+            "use ca.get.lazy_distances"
+        )
+    states = [result.states.take(positions) for positions in chosen]
+    return _result.eager_distances(result.scales_named(scale), states[0], states[-1])
+
+
+def lazy_distances(
+    adata: Source,
+    rows: Any = None,
+    cols: Any = None,
+    *,
+    scale: str | int | None = None,
+    chunks: int = _result.DISTANCE_BLOCK,
+    key: str = "hdd",
+) -> da.Array:
+    """Like :func:`distances`, as a Dask array in square blocks; by default among all cells.
+
+    Given a path, each task reads only its own cells from the file.
+    """
+    result = _open(adata, key)
+    down = _positions(rows, result.dataset.n_obs)
+    across = down if cols is None else _positions(cols, result.dataset.n_obs)
+    chosen = result.scales_named(scale)
+    return _result.lazy_distances(chosen, result.states, down, across, (chunks, chunks))
+
+
+def scales(adata: Source, *, key: str = "hdd") -> list[str]:
+    """The names of the scales, coarse to fine."""
+    return [scale.name for scale in _open(adata, key).scales]
+
+
+def newick(adata: Source, *, types: bool = False, key: str = "hdd") -> str:
+    """The tree as Newick text, its leaves named by their number in ``obs["hdd_leaf"]``.
+
+    With `types`, the tree from :func:`cellarbor.tl.type_tree`, with support on its inner nodes.
+    """
+    result = _open(adata, key)
+    if not types:
+        return to_newick(result.linkage, list(map(str, range(len(result.linkage) + 1))))
+    if "types" not in result.info:
+        raise InputError("there is no tree of types yet; run ca.tl.type_tree first")
+    found = result.info["types"]
+    return to_newick(found["linkage"], list(found["names"]), found["support"])

@@ -1,0 +1,8 @@
+"""The report's figures for matplotlib, in scanpy's manner.
+
+Each draws on `ax` or on a new figure. With ``show=False``, or an `ax` given, it returns the axes.
+"""
+
+from cellarbor.pl._plots import disk, scales, tree, type_distances, type_tree
+
+__all__ = ["disk", "scales", "tree", "type_distances", "type_tree"]

@@ -1,0 +1,115 @@
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib.axes import Axes
+
+from cellarbor.errors import InputError
+from cellarbor.report import figures
+from cellarbor.stages.reference import stored_reference
+from cellarbor.stages.result import Result
+from cellarbor.stages.tree import MAIN_BRANCHES, cut_column
+from cellarbor.store.dataset import HeldDataset
+
+
+def _drawn(
+    draw: Callable[[Axes], Any], ax: Axes | None, size: tuple[float, float], show: bool | None
+) -> Axes | None:
+    target = ax or plt.figure(figsize=size, layout="constrained").add_subplot()
+    draw(target)
+    if show or (show is None and ax is None):
+        plt.show()
+        return None
+    return target
+
+
+def _stored(result: Result, name: str, tool: str) -> Any:
+    if name not in result.info:
+        raise InputError(f"there is no uns[{result.key!r}][{name!r}] yet; run ca.tl.{tool} first")
+    return result.info[name]
+
+
+def disk(
+    adata: AnnData,
+    color: str | None = None,
+    *,
+    key: str = "hdd",
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Axes | None:
+    """Cells in the Poincaré disk, coloured by a column of `obs` or by main branch.
+
+    Colours in ``uns["<color>_colors"]`` are kept.
+    """
+    result = Result(HeldDataset(adata), key)
+    points = figures.disk_coordinates(result.dataset.matrix(f"obsm/X_{key}").read(slice(None)))
+    values = result.dataset.column(color) if color else None
+
+    def draw(ax: Axes) -> None:
+        ax.set_title(color or "branch", parse_math=False)
+        if values is not None and values.dtype.kind in "iuf":
+            figures.draw_disk(ax, points, pd.Categorical(np.full(len(points), np.nan)), [])
+            ax.collections[0].set_array(values.to_numpy(float))
+            ax.figure.colorbar(ax.collections[0], ax=ax, shrink=0.6)
+            return
+        branches = cut_column(result.linkage, result.leaves, MAIN_BRANCHES)
+        labels = branches if values is None else pd.Categorical(values)
+        count, colours = len(labels.categories), list(adata.uns.get(f"{color}_colors", []))
+        figures.draw_disk(
+            ax, points, labels, colours[:count] if len(colours) >= count else figures.palette(count)
+        )
+
+    return _drawn(draw, ax, (7, 5), show)
+
+
+def tree(
+    adata: AnnData,
+    *,
+    n_groups: int = MAIN_BRANCHES,
+    key: str = "hdd",
+    ax: Axes | None = None,
+    show: bool | None = None,
+) -> Axes | None:
+    """The top of the tree, down to `n_groups` branches."""
+    result = Result(HeldDataset(adata), key)
+    if n_groups < 2:
+        raise InputError("a tree has at least 2 branches")
+    colours = adata.uns.get(f"{key}_cut_{n_groups}_colors")
+
+    def draw(ax: Axes) -> None:
+        figures.draw_branches(ax, result.linkage, result.leaves, n_groups)
+        if colours is not None:
+            ax.collections[0].set_color(list(colours))
+
+    return _drawn(draw, ax, (6, 1 + 0.3 * n_groups), show)
+
+
+def type_tree(
+    adata: AnnData, *, key: str = "hdd", ax: Axes | None = None, show: bool | None = None
+) -> Axes | None:
+    """The tree from :func:`cellarbor.tl.type_tree`, beside the reference if it was scored on."""
+    result = Result(HeldDataset(adata), key)
+    found, reference = _stored(result, "types", "type_tree"), stored_reference(result)
+    if reference and reference.key != found["reference_key"]:
+        reference = None
+    size = (11 if reference else 6, 1.5 + 0.19 * len(found["names"]))
+    return _drawn(lambda ax: figures.draw_type_tree(ax, found, reference), ax, size, show)
+
+
+def type_distances(
+    adata: AnnData, *, key: str = "hdd", ax: Axes | None = None, show: bool | None = None
+) -> Axes | None:
+    """The distances between the types of :func:`cellarbor.tl.type_tree`, as a heat map."""
+    found = _stored(Result(HeldDataset(adata), key), "types", "type_tree")
+    return _drawn(lambda ax: figures.draw_type_distances(ax, found), ax, (8, 7), show)
+
+
+def scales(
+    adata: AnnData, *, key: str = "hdd", ax: Axes | None = None, show: bool | None = None
+) -> Axes | None:
+    """Which scale carries which level, from :func:`cellarbor.tl.score`."""
+    scores = _stored(Result(HeldDataset(adata), key), "scores", "score")
+    return _drawn(lambda ax: figures.draw_scales(ax, scores), ax, (10, 3), show)

@@ -1,0 +1,123 @@
+"""Holding a result against labels, after the fact."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+from anndata import AnnData
+
+from cellarbor import diagnosis
+from cellarbor.config import ReferenceConfig
+from cellarbor.errors import InputError
+from cellarbor.runtime.context import api_context
+from cellarbor.stages.annotation import score_data
+from cellarbor.stages.reference import stored_reference
+from cellarbor.stages.result import Result
+from cellarbor.stages.types import tree_of_types
+from cellarbor.store.dataset import HeldDataset
+from cellarbor.store.files import check_output
+from cellarbor.tl._reference import HierarchySource, Levels, given_reference
+from cellarbor.yaml_files import validated
+
+
+def score(
+    adata: AnnData,
+    levels: Levels = None,
+    *,
+    hierarchy: HierarchySource = None,
+    label: str | None = None,
+    use_rep: str | Sequence[str] = (),
+    metric: str = "auto",
+    sample_size: int = 3000,
+    random_state: int = 0,
+    key: str = "hdd",
+) -> pd.DataFrame:
+    """Score the distance, each of its scales, and any embeddings against a held-out hierarchy.
+
+    Parameters
+    ----------
+    levels
+        Columns of `obs`, coarse to fine.
+    hierarchy, label
+        Or a hierarchy (a file, or from :func:`cellarbor.read_hierarchy`) and the column whose
+        names or ontology IDs place cells in it.
+    use_rep, metric
+        Embeddings in `obsm` to score on the same cells. With these, no run is needed.
+
+    Returns
+    -------
+    The table with the columns score, distance, value, low, high and null. If `adata` holds a run,
+    it is also written to ``uns["hdd"]["scores"]``, and the reference is stored beside it.
+    """
+    dataset = HeldDataset(adata)
+    settings = {"key": key, "sample_size": sample_size, "seed": random_state}
+    config = validated(ReferenceConfig, settings)
+    reference = given_reference(dataset, levels, hierarchy, label)
+    if reference is None:
+        raise InputError("give levels, or a hierarchy and a label, to score against")
+    names = [use_rep] if isinstance(use_rep, str) else use_rep
+    with api_context() as context:
+        table, additions = score_data(context, dataset, reference, config, names, metric)
+    additions.attach(adata)
+    return table
+
+
+def type_tree(
+    adata: AnnData,
+    levels: Levels = None,
+    *,
+    hierarchy: HierarchySource = None,
+    label: str | None = None,
+    n_replicates: int = 100,
+    random_state: int = 0,
+    key: str = "hdd",
+) -> None:
+    """Build the tree over your own cell types by HDD, with support for its branches.
+
+    The types are those of `levels` (one column is enough) or of `hierarchy` and `label`; by
+    default those last scored against. Support resamples each type's cells, with the diffusion
+    fixed: it does not cover donors, batches, preprocessing or wrong labels.
+
+    Writes ``uns["hdd"]["types"]``: `names`, `distances`, `linkage`, `support`, and the tables
+    `clades` (each reference clade's best match) and `misplaced`.
+    """
+    if n_replicates < 1:
+        raise InputError("n_replicates must be at least 1")
+    result = Result(HeldDataset(adata), key)
+    reference = given_reference(result.dataset, levels, hierarchy, label) or stored_reference(
+        result
+    )
+    if reference is None:
+        raise InputError("give the obs column of types, or score the run first")
+    with api_context() as context:
+        found = tree_of_types(context, result, reference, n_replicates, random_state)
+    adata.uns[key] = {**result.info, "types": found}
+
+
+def diagnose(
+    adata: AnnData, *, audit_cells: int = 0, random_state: int = 0, key: str = "hdd"
+) -> pd.Series:
+    """Measure Gromov's δ and, once scored, how the distance grows with tree distance.
+
+    With `audit_cells`, also the rank agreement on that many cells between landmark HDD and the
+    same method with every cell its own landmark. Nothing is written.
+    """
+    result = Result(HeldDataset(adata), key)
+    with api_context() as context:
+        found = diagnosis.diagnose(context, result, stored_reference(result), random_state)
+        if audit_cells:
+            found |= diagnosis.audit(context, result, audit_cells, random_state)
+    return pd.Series(found)
+
+
+def report(
+    adata: AnnData, path: str | PathLike[str], *, overwrite: bool = False, key: str = "hdd"
+) -> None:
+    """Write the report, one HTML file that opens offline."""
+    from cellarbor.report.page import write_report
+
+    check_output(Path(path), [], overwrite)
+    result = Result(HeldDataset(adata), key)
+    with api_context() as context:
+        write_report(context, result, Path(path))
