@@ -98,9 +98,9 @@ class Config(ReferenceConfig):
     """Most cells in one pynndescent partition."""
     n_landmarks: int | None = Field(None, ge=2, le=MOST_LANDMARKS)
     """Landmarks, which are the tree's leaves; by default 512, growing to 4,096 with the data."""
-    far_share: float = Field(0.01, gt=0, lt=1)
-    """Share of each diffusion step that follows the far field."""
-    jump_share: float = Field(0.3, ge=0, lt=1)
+    far_share: float | None = Field(None, gt=0, lt=1)
+    """Share of each diffusion step that follows the far field; 0.003, or 0.01 for a graph."""
+    jump_share: float = Field(0.35, ge=0, lt=1)
     """Share of a cell's density that starts with a jump along the far field."""
     n_fine_scales: int = Field(5, ge=0, le=12)
     """Scales below the landmarks, which order near cells."""

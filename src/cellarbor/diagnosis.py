@@ -65,7 +65,7 @@ def audit(context: Context, result: Result, n_cells: int = 2000, seed: int = 0) 
     if not 10 <= n_cells <= MOST_LANDMARKS:
         raise InputError(f"an audit takes 10 to {MOST_LANDMARKS:,} cells, not {n_cells}")
     cells, params = _sample(result.nodes >= 0, n_cells, seed), result.info["params"]
-    settings = {name: np.asarray(params[name]).item() for name in _CARRIED_OVER}
+    settings = {name: np.asarray(params[name]).item() for name in _CARRIED_OVER if name in params}
     sample = anndata.AnnData(obs=pd.DataFrame(index=cells.astype(str).astype(object)))
     if "graph" in params:
         matrix = result.dataset.matrix(result.info["health"]["input"])

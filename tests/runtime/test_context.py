@@ -37,6 +37,7 @@ def run(context, tmp_path):
             return {"total": stage.rows("squares").read().sum()}
 
         journal.write_text("")
+        context._opened_stages.clear()  # as in a new run
         stage = context.stage("example", {"setting": setting}, build)
         return stage, sorted(journal.read_text().splitlines())
 

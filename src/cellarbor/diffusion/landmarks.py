@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from cellarbor.diffusion.nearest import nearest, nearest_centre
+from cellarbor.diffusion.nearest import nearest, nearest_centre, without_self
 
-RESERVED_SHARE = 1 / 8
+MOST_MOVED_SHARE = 1 / 8
 MOST_CANDIDATES = 4096
 # A cell this much farther from every centre than from its k-th neighbour is not yet covered.
 _UNCOVERED_RATIO = 1.15
@@ -13,6 +13,18 @@ _UNCOVERED_RATIO = 1.15
 
 def default_landmark_count(n_points: int) -> int:
     return int(np.clip(64 * round(1.5 * np.sqrt(n_points) / 64), 512, 4096))
+
+
+def thinned(centres: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` centres: of the closest pairs, one goes."""
+    while len(centres) > count:
+        index, distance = without_self(nearest(centres, centres, 2), np.arange(len(centres)))
+        # Only the later of two that are each other's nearest, so that its partner stays.
+        other, each = index[:, 0], np.arange(len(centres))
+        paired = np.flatnonzero((other[other] == each) & (other < each))
+        closest = paired[np.argsort(distance[paired, 0], kind="stable")]
+        centres = np.delete(centres, closest[: len(centres) - count], axis=0)
+    return centres
 
 
 def uncovered(

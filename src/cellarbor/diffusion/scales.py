@@ -90,17 +90,22 @@ def build_scales(
     return [*coarse, *(FineScale(scale_factor(k, alpha), 2.0**-k) for k in range(n_fine))]
 
 
-def hellinger(left: Any, right: Any) -> np.ndarray:
+def hellinger(left: Any, right: Any, dtype: type = np.float64) -> np.ndarray:
     """Euclidean distances between two sets of √density rows, dense or sparse."""
     if sp.issparse(left):
         norms = [np.asarray(rows.multiply(rows).sum(axis=1)).ravel() for rows in (left, right)]
-        squared = (left @ right.T).toarray()
+        squared = (left @ right.T).astype(dtype).toarray()
     else:
+        if dtype is np.float32:
+            # Centred rows lose fewer digits when the products cancel.
+            centre, is_square = right.mean(axis=0), left is right
+            right = (right - centre).astype(dtype)
+            left = right if is_square else (left - centre).astype(dtype)
         norms = [np.einsum("ij,ij->i", rows, rows) for rows in (left, right)]
         squared = left @ right.T
     squared *= -2
-    squared += norms[0][:, None]
-    squared += norms[1]
+    squared += norms[0][:, None].astype(dtype)
+    squared += norms[1].astype(dtype)
     return np.sqrt(np.maximum(squared, 0, out=squared), out=squared)
 
 
@@ -112,13 +117,15 @@ def hyperbolic(euclidean: np.ndarray, factor: float) -> np.ndarray:
     return euclidean
 
 
-def distances(scales: Sequence[Scale], rows: CellState, cols: CellState) -> np.ndarray:
+def distances(
+    scales: Sequence[Scale], rows: CellState, cols: CellState, dtype: type = np.float64
+) -> np.ndarray:
     """The HDD over these scales: 0 between identical cells, NaN for an excluded one."""
-    total = np.zeros((len(rows), len(cols)))
+    total = np.zeros((len(rows), len(cols)), dtype)
     for scale in scales:
         right = scale.root_density(cols)
         left = right if rows is cols else scale.root_density(rows)
-        total += hyperbolic(hellinger(left, right), scale.factor)
+        total += hyperbolic(hellinger(left, right, dtype), scale.factor)
     total[rows.node[:, None] == cols.node] = 0
     total[rows.node < 0] = np.nan
     total[:, cols.node < 0] = np.nan

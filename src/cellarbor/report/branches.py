@@ -33,7 +33,7 @@ def marker_genes(context: Context, result: Result, branch: np.ndarray) -> dict[i
     if source is None or len(genes := dataset.var(source)) == 0:
         return {}
     # CELLxGENE names genes by Ensembl ID, and keeps their symbols in a column.
-    names = genes["feature_name"] if "feature_name" in genes else genes.index
+    names = genes.get("feature_name", genes.index)
     cells = np.flatnonzero(branch >= 0)
     cells = cells[balanced_sample(branch[cells], _CELLS_FOR_MARKERS, np.random.default_rng(0))]
     values = canonical(fetch(context, row_major(context, dataset.matrix(source)), cells, wide=True))

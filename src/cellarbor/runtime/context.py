@@ -61,6 +61,7 @@ class Context:
         self.costs: list[Cost] = []
         self._progress = progress
         self._open_costs: list[Cost] = []
+        self._opened_stages: dict[str, Stage] = {}
         self._last_record = 0.0
 
     @property
@@ -97,18 +98,20 @@ class Context:
     ) -> Stage:
         """The stage for these inputs: reused if it is whole, else built from the blocks it has."""
         stage = Stage(self.work.stages, name, inputs, self.map)
+        if stage.key in self._opened_stages:
+            return self._opened_stages[stage.key]
         if stage.was_committed():
             earlier = stage.reopen()
             if earlier is not None:
                 logger.info("%s: reused", name)
                 self.costs.append(Cost(**earlier | {"reused": True}))
-                return stage
+                return self._opened_stages.setdefault(stage.key, stage)
             logger.warning("%s: stored blocks are missing or damaged, and are recomputed", name)
         stage.begin()
         with self.timed(name) as cost:
             summary = build(stage)
         stage.commit(summary, vars(cost))
-        return stage
+        return self._opened_stages.setdefault(stage.key, stage)
 
     @contextmanager
     def timed(self, name: str) -> Iterator[Cost]:

@@ -82,7 +82,7 @@ class Keeper:
                     name = f"worker{next(self._numbers)}"
                     self._launcher.start(name)
                     self._jobs[name] = _Job()
-                self._ended.wait(0.05)
+                self._ended.wait(0.2)
                 self._review()
                 if self._config.adapt:
                     self._adapt(self._config.adapt.minimum, self._config.adapt.maximum)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import psutil
 
-_SECONDS_BETWEEN_SAMPLES = 0.05
+_SECONDS_BETWEEN_SAMPLES = 0.15
 
 
 @dataclass

@@ -97,13 +97,12 @@ def place_landmarks(
             stage.put("owner", np.arange(count, dtype=np.int32))
             stage.put("centres", array.read())
             return {"count": count}
-        # k-means sees every cell of a small data set, so nothing rare can have escaped it.
-        is_sampled = array.shape[0] > _SEEDED_FROM_A_LANDMARK * count
-        reserved = int(landmarks.RESERVED_SHARE * count) if is_sampled else 0
-        centres = _kmeans(context, stage, array, count - reserved, config.seed)
-        if reserved:
-            added = _for_rare_populations(stage, array, neighbors, centres, reserved)
-            centres = np.vstack([centres, added])
+        centres = _kmeans(context, stage, array, count, config.seed)
+        if array.shape[0] > _SEEDED_FROM_A_LANDMARK * count:
+            # Seeding saw only a sample, which may have missed a rare population.
+            most = int(landmarks.MOST_MOVED_SHARE * count)
+            added = _for_rare_populations(stage, array, neighbors, centres, most)
+            centres = np.vstack([landmarks.thinned(centres, count - len(added)), added])
         tasks = [(array, rows, centres) for rows in array.blocks]
         assigned = list(stage.compute_parts("assigning", _sums, tasks))
         stage.drop_when_committed("assigning")

@@ -20,6 +20,8 @@ from cellarbor.store.matrix import SparseRows
 from cellarbor.store.parts import Arrays, Parts, pack_sparse, read_sparse
 from cellarbor.store.rows import RowArray, RowLayout, row_blocks
 
+_FAR_SHARE = 0.003
+_GRAPH_FAR_SHARE = 0.01
 _VALUES_IN_A_CHUNK = 2**24
 
 
@@ -61,9 +63,9 @@ def _ranked_flow(centres: RowArray, mass: np.ndarray) -> np.ndarray:
 
 def far_field_for(landmarks: Landmarks, config: Config) -> FarField:
     if landmarks.centres is None:
-        return FarField("uniform", far_field.uniform_field, config.far_share, 0.0)
+        return FarField("uniform", far_field.uniform_field, config.far_share or _GRAPH_FAR_SHARE, 0)
     flow = partial(_ranked_flow, landmarks.centres)
-    return FarField("ranks", flow, config.far_share, config.jump_share)
+    return FarField("ranks", flow, config.far_share or _FAR_SHARE, config.jump_share)
 
 
 def _step_block(rows: slice, graph: Graph, landmarks: Landmarks) -> Arrays:

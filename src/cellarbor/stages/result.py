@@ -168,7 +168,7 @@ def _distance_block(rows: np.ndarray, cols: np.ndarray, shared: Any, dtype: type
     scales, source = shared
     left = source.take(rows)
     right = left if np.array_equal(rows, cols) else source.take(cols)
-    return distances(scales, left, right).astype(dtype, copy=False)
+    return distances(scales, left, right, dtype)
 
 
 def lazy_distances(

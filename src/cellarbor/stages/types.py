@@ -33,7 +33,7 @@ _NAMES_IN_A_MATCH = 6
 def _tree(
     scales: Sequence[Scale], cells: CellState, types: np.ndarray, n_replicates: int, seed: int
 ) -> TypeTree:
-    between = distances(scales, cells, cells).astype(np.float32)
+    between = distances(scales, cells, cells, np.float32)
     return type_tree(between, types, n_replicates, seed)
 
 

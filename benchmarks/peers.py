@@ -1,0 +1,56 @@
+"""The peers at their defaults. Each gives coordinates whose Euclidean distance is its own."""
+
+import sys
+import warnings
+
+import anndata
+import numpy as np
+
+
+def scanpy_diffusion(points: np.ndarray, seed: int = 0) -> np.ndarray:
+    """The coordinates of diffusion pseudotime, as `sc.tl.dpt` weighs its ten components."""
+    import scanpy as sc
+
+    adata = anndata.AnnData(shape=(len(points), 0), obsm={"X_pca": points})
+    sc.pp.neighbors(adata, use_rep="X_pca", random_state=seed)
+    sc.tl.diffmap(adata, random_state=seed)
+    values = adata.uns["diffmap_evals"][:10].astype(float)
+    is_stationary = values >= 0.9994
+    weights = np.where(is_stationary, 1, values / np.where(is_stationary, 1, 1 - values))
+    return adata.obsm["X_diffmap"][:, :10] * weights
+
+
+def phate_potential(points: np.ndarray, cells: np.ndarray, seed: int = 0) -> np.ndarray:
+    """PHATE's potential, without the embedding that it would go on to compute."""
+    import phate
+
+    with warnings.catch_warnings(action="ignore"):
+        fitted = phate.PHATE(random_state=seed, n_jobs=-1, verbose=0).fit(points)
+        return np.asarray(fitted.diff_potential[cells])
+
+
+def scanpy_from_counts(path: str) -> np.ndarray:
+    import scanpy as sc
+
+    adata = sc.read_h5ad(path)
+    sc.pp.normalize_total(adata)
+    sc.pp.log1p(adata)
+    sc.pp.highly_variable_genes(adata, n_top_genes=2000)
+    sc.pp.pca(adata, 50)
+    return scanpy_diffusion(adata.obsm["X_pca"])
+
+
+def main(peer: str, path: str, cells_file: str, output: str) -> None:
+    cells = np.load(cells_file)
+    if peer == "scanpy-counts":
+        found = scanpy_from_counts(path)[cells]
+    else:
+        points = anndata.read_h5ad(path).obsm["X_pca"]
+        found = (
+            phate_potential(points, cells) if peer == "phate" else scanpy_diffusion(points)[cells]
+        )
+    np.save(output, found)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
