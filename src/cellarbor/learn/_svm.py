@@ -1,0 +1,233 @@
+from collections.abc import Sequence
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_expit, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from cellarbor.errors import InputError
+from cellarbor.learn._fitted_kernel import INDEFINITE, fit_kernel
+from cellarbor.learn._nystroem import HyperbolicNystroem
+from cellarbor.learn._one_versus_all import (
+    Weights,
+    platt_scaling,
+    solve_dual,
+    solve_primal,
+    stratified_folds,
+)
+
+MOST_ROWS_WITHOUT_NYSTROEM = 30_000
+_VALUES_IN_A_BLOCK = 2**23
+
+
+class HyperbolicSVC(ClassifierMixin, BaseEstimator):
+    """One-versus-all SVM on a kernel of `cellarbor.kernels`, with Platt scaling on held-out folds.
+
+    An indefinite kernel (chsig, sigmoid, klein_poly) is solved as a Kreĭn SVM.
+
+    Parameters
+    ----------
+    c
+        The ball is c‖z‖² < 1. Rows stay where they are as c changes, and are clipped if need be.
+    C
+        The SVM's penalty. The kernel is first divided by its median squared distance.
+    width, kernel_params
+        Kernel parameters that are not given follow the training data's median distance,
+        times `width`. ``{"klein": True}`` takes a curvature-aware kernel through the Klein map.
+    outside
+        For rows outside the ball: "raise"; "clip" to a norm of (1 − 1e-5)/√c; or "map" all rows
+        in by exp₀, scaled to a median length of 1/2. "auto" clips if the training rows lie in
+        the unit ball, and else maps.
+    n_components
+        Approximate the kernel from this many rows (Nyström), for time linear in the rows.
+    cv
+        Folds that give the held-out decisions for Platt scaling.
+
+    Attributes
+    ----------
+    share_clipped_
+        The share of the training rows that clipping moved.
+    held_out_accuracy_
+        The accuracy over those folds.
+    """
+
+    def __init__(
+        self,
+        kernel: str = "chlap",
+        *,
+        c: float = 1.0,
+        C: float = 1.0,
+        width: float = 1.0,
+        kernel_params: dict[str, Any] | None = None,
+        outside: str = "auto",
+        n_components: int | None = None,
+        cv: int = 3,
+        random_state: Any = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.c = c
+        self.C = C
+        self.width = width
+        self.kernel_params = kernel_params
+        self.outside = outside
+        self.n_components = n_components
+        self.cv = cv
+        self.random_state = random_state
+
+    def _is_krein(self) -> bool:
+        return self.kernel in INDEFINITE
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, classes = self._training_data(X, y)
+        self._fit(X, classes, self.c, self.C, self.width)
+        return self
+
+    def _training_data(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        X, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        self.classes_, classes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise InputError("a classifier needs 2 classes or more, and y has 1 class")
+        if self.cv < 2:
+            raise InputError(f"cv must be at least 2, not {self.cv}")
+        if len(X) > MOST_ROWS_WITHOUT_NYSTROEM and not self.n_components:
+            raise InputError(f"beyond {MOST_ROWS_WITHOUT_NYSTROEM:,} rows, give n_components")
+        return X, classes
+
+    def _fit(
+        self,
+        X: np.ndarray,
+        classes: np.ndarray,
+        c: float,
+        C: float,
+        width: float,
+        final: bool = True,
+    ) -> None:
+        settings = {"kernel_params": self.kernel_params, "outside": self.outside, "width": width}
+        if self.n_components:
+            nystroem = HyperbolicNystroem(
+                self.kernel,
+                c=c,
+                n_components=self.n_components,
+                random_state=self.random_state,
+                **settings,  # type: ignore[arg-type]
+            )
+            inputs, self.kernel_ = np.asarray(nystroem.fit_transform(X)), nystroem.kernel_
+        else:
+            self.kernel_ = fit_kernel(X, self.kernel, c, self.kernel_params, self.outside, width)
+            inputs = self.kernel_(self.kernel_.place(X), self.kernel_.place(X))
+        targets = classes[:, None] == np.arange(len(self.classes_))
+        targets = targets[:, 1:] if len(self.classes_) == 2 else targets
+
+        def solve(rows: np.ndarray) -> Weights:
+            if self.n_components:
+                return solve_primal(inputs[rows], targets[rows], C)
+            return solve_dual(inputs[np.ix_(rows, rows)], targets[rows], C, self._is_krein())
+
+        folds = stratified_folds(classes, self.cv, check_random_state(self.random_state))
+        held_out = np.empty(targets.shape)
+        for fold in np.unique(folds):
+            coefficients, intercepts = solve(folds != fold)
+            tested = inputs[folds == fold]
+            tested = tested if self.n_components else tested[:, folds != fold]
+            held_out[folds == fold] = tested @ coefficients + intercepts
+        slopes, offsets = platt_scaling(held_out, targets)
+        self.held_out_accuracy_ = float(np.mean(_best(held_out * slopes + offsets) == classes))
+        if not final:
+            return
+        coefficients, intercepts = solve(np.ones(len(X), bool))
+        self.support_points_ = self.kernel_.place(X)
+        moved = (self.support_points_ != X).any(axis=1) & (self.kernel_.outside == "clip")
+        self.share_clipped_ = float(moved.mean())
+        if self.n_components:
+            self.support_points_, coefficients = (
+                nystroem.components_,
+                nystroem.projection_ @ coefficients,
+            )
+        is_used = coefficients.any(axis=1)
+        self.support_points_ = self.support_points_[is_used]
+        self.dual_coef_, self.intercept_ = (
+            coefficients[is_used] * slopes,
+            intercepts * slopes + offsets,
+        )
+
+    def _logits(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        points = self.kernel_.place(validate_data(self, X, dtype=np.float64, reset=False))
+        step = max(_VALUES_IN_A_BLOCK // max(len(self.support_points_), 1), 1)
+        blocks = (points[at : at + step] for at in range(0, len(points), step))
+        logits = [self.kernel_(block, self.support_points_) @ self.dual_coef_ for block in blocks]
+        return np.vstack(logits) + self.intercept_
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Each class's log-odds against the rest, after Platt scaling."""
+        logits = self._logits(X)
+        return logits[:, 0] if len(self.classes_) == 2 else logits
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        logits = self._logits(X)
+        return softmax(
+            log_expit(np.hstack([-logits, logits]) if logits.shape[1] == 1 else logits), axis=1
+        )
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = _best(self._logits(X))
+        return self.classes_[best]
+
+
+def _best(logits: np.ndarray) -> np.ndarray:
+    return (logits[:, 0] > 0).astype(int) if logits.shape[1] == 1 else logits.argmax(axis=1)
+
+
+class KreinSVC(HyperbolicSVC):
+    """:class:`HyperbolicSVC` that takes the Kreĭn route for any kernel.
+
+    On a definite kernel it equals the ordinary SVM.
+    """
+
+    def _is_krein(self) -> bool:
+        return True
+
+
+class HyperbolicSVCCV(HyperbolicSVC):
+    """:class:`HyperbolicSVC` that chooses its curvature, penalty and width by held-out accuracy.
+
+    The choices are `c_`, `C_` and `width_`; `cv_results_` maps each triple to its accuracy.
+    """
+
+    def __init__(
+        self,
+        kernel: str = "chlap",
+        *,
+        cs: Sequence[float] = (0.0625, 0.25, 1.0),
+        Cs: Sequence[float] = (1.0,),
+        widths: Sequence[float] = (1.0,),
+        kernel_params: dict[str, Any] | None = None,
+        outside: str = "auto",
+        n_components: int | None = None,
+        cv: int = 3,
+        random_state: Any = 0,
+    ) -> None:
+        self.kernel = kernel
+        self.cs = cs
+        self.Cs = Cs
+        self.widths = widths
+        self.kernel_params = kernel_params
+        self.outside = outside
+        self.n_components = n_components
+        self.cv = cv
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, classes = self._training_data(X, y)
+        self.cv_results_ = {}
+        for choice in product(self.cs, self.Cs, self.widths):
+            self._fit(X, classes, *choice, final=False)
+            self.cv_results_[choice] = self.held_out_accuracy_
+        self.c_, self.C_, self.width_ = max(self.cv_results_, key=self.cv_results_.__getitem__)
+        self._fit(X, classes, self.c_, self.C_, self.width_)
+        return self
