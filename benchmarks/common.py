@@ -47,7 +47,7 @@ def show(title: str, rows: Any) -> None:
 
 
 def measured(*arguments: object, env: dict[str, str] | None = None) -> dict[str, float]:
-    """Run Python; give the wall time, and the peak resident memory of all its processes together."""
+    """Run Python; give the wall time and the peak resident memory of all its processes."""
     started, peak = time.monotonic(), 0
     command = [sys.executable, *map(str, arguments)]
     with psutil.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | (env or {})) as process:

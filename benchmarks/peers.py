@@ -5,12 +5,16 @@ import warnings
 
 import anndata
 import numpy as np
+import scipy.sparse as sp
 
 
 def scanpy_diffusion(points: np.ndarray, seed: int = 0) -> np.ndarray:
     """The coordinates of diffusion pseudotime, as `sc.tl.dpt` weighs its ten components."""
     import scanpy as sc
 
+    sc.settings.n_jobs = -1
+    # Scanpy 1.11 calls this on pynndescent's result, which is a sparse array from 0.8 on.
+    sp.csr_array.getnnz = sp.csr_matrix.getnnz
     adata = anndata.AnnData(shape=(len(points), 0), obsm={"X_pca": points})
     sc.pp.neighbors(adata, use_rep="X_pca", random_state=seed)
     sc.tl.diffmap(adata, random_state=seed)

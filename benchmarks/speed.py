@@ -169,7 +169,7 @@ def main() -> None:
     options = common.parser(__doc__, list(parts)).parse_args()
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), options.results / "speed")
-        # Both sides compile now, not while they are timed. Scanpy uses pynndescent from 8,192 cells.
+        # Both sides compile before they are timed. Scanpy uses pynndescent from 8,192 cells.
         small = ("-n", 10_000)
         bench._ours(small, ("--search", "pynndescent"))
         bench._theirs("scanpy", small)

@@ -1,3 +1,7 @@
+import os
+import shutil
+import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -36,3 +40,79 @@ def context(cluster, tmp_path):
     work = WorkFolder(tmp_path / "work")
     with work.claimed():
         yield Context(cluster, work)
+
+
+@pytest.fixture(scope="session")
+def on_workers(cluster):
+    """Makes the shared workers the caller's client, within a `with` block."""
+    return cluster.client.as_current
+
+
+@pytest.fixture
+def ca(on_workers):
+    import cellarbor
+
+    with on_workers():
+        yield cellarbor
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process; gives what it printed."""
+    from cellarbor.cli.main import main
+
+    def run(*arguments, code=0):
+        found = main(list(map(str, arguments)))
+        printed = "".join(capsys.readouterr())
+        assert found == code, printed
+        return printed
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def _finished(on_workers):
+    from support import LEVELS, cells
+
+    import cellarbor
+
+    adata = cells(600, n_genes=60)
+    with on_workers():
+        cellarbor.tl.hdd(adata, use_rep="X_pca", n_landmarks=64)
+        cellarbor.tl.score(adata, LEVELS)
+    return adata
+
+
+@pytest.fixture
+def finished(_finished):
+    """600 simulated cells, run and scored."""
+    return _finished.copy()
+
+
+@pytest.fixture(scope="session")
+def _slurm():
+    script = Path(__file__).with_name("slurm-local.sh")
+    path = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
+    if not all(shutil.which(name, path=path) for name in ("slurmctld", "slurmd", "munged", "ss")):
+        pytest.skip("Slurm is not installed (Debian: slurmctld slurmd slurm-client munge iproute2)")
+    # Not pytest's own folder: munge needs a short path that everyone may search.
+    with tempfile.TemporaryDirectory(prefix="slurm-") as folder:
+        started = subprocess.run(["bash", script, "start", folder], capture_output=True, text=True)
+        if "would not listen on loopback" in started.stderr:
+            pytest.skip(started.stderr.strip())
+        assert started.returncode == 0, started.stderr
+        yield f"{folder}/slurm.conf"
+        subprocess.run(["bash", script, "stop", folder], check=True)
+
+
+@pytest.fixture
+def slurm(_slurm, monkeypatch):
+    """A private one-node Slurm on loopback. Gives a function that lists its jobs by name."""
+    monkeypatch.setenv("SLURM_CONF", _slurm)
+
+    def jobs(name=None):
+        command = ["squeue", "-h", "-o", "%i", *(["-n", name] if name else [])]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+
+    yield jobs
+    subprocess.run(["scancel", "--partition=debug"], check=True)

@@ -88,7 +88,7 @@ def tangent_binomial(
 
 
 def klein_poly(X: Any, Y: Any = None, *, degree: int) -> Any:
-    """(⟨u, v⟩^d − 1)/√((1 − ‖u‖^2d)(1 − ‖v‖^2d)) in Klein coordinates at c = 1. It is indefinite."""
+    """(⟨u, v⟩^d − 1)/√((1 − ‖u‖^2d)(1 − ‖v‖^2d)) in Klein coordinates at c = 1; indefinite."""
     require_degree(degree)
 
     def kernel(x: np.ndarray, y: np.ndarray) -> np.ndarray:

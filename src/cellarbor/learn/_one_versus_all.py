@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC, LinearSVC
 
 Weights = tuple[np.ndarray, np.ndarray]
-"""Coefficients (inputs × columns) and intercepts. A decision is inputs @ coefficients + intercept."""
+"""Coefficients and intercepts: the decisions are inputs @ coefficients + intercepts."""
 
 # Kernels that are unbounded near the boundary can keep libsvm going for hours.
 _ITERATIONS_FOR_A_ROW = 200

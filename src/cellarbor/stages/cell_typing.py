@@ -1,4 +1,4 @@
-"""Labelling cells from a few labelled ones. This reads labels, so no score ever reads its output."""
+"""Labelling cells from a few labelled ones. This reads labels, so no score reads its output."""
 
 import logging
 from collections.abc import Callable

@@ -1,0 +1,6 @@
+# The pool needs a file system that the submit and execute nodes share.
+kind: htcondor
+jobs: 8
+cores: 4
+memory: 16G
+# options: {disk: 20GB}

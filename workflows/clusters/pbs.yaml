@@ -1,0 +1,6 @@
+# PBS Pro and OpenPBS. For Torque, set options: {resource_spec: "nodes=1:ppn=4,mem=16gb"}.
+kind: pbs
+jobs: 8
+cores: 4
+memory: 16G
+walltime: 04:00:00
