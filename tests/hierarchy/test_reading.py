@@ -28,7 +28,8 @@ FORMS = {
     "tabs.txt": "Exported today\n\nChild\tParent\n"
     + "".join(f"{c}\t{p}\n" for c, p in EDGES)
     + "all\tNA\n",
-    "levels.csv": 'Level 1;Level 2;Level 3;colour\nImmune;T;CD4/CD8;red\nImmune;T;γδ T;red\nImmune;"B, naive";;red\nStroma;1_Stroma;1_Stroma;red\n',
+    "levels.csv": "Level 1;Level 2;Level 3;colour\nImmune;T;CD4/CD8;red\nImmune;T;γδ T;red\n"
+    'Immune;"B, naive";;red\nStroma;1_Stroma;1_Stroma;red\n',
     "paths.csv": 'path\nImmune|T|CD4/CD8\nImmune|T|γδ T\n"Immune|B, naive"\nStroma\n',
     "bare.txt": "Stroma\nImmune > T > CD4/CD8\nImmune > T > γδ T\nImmune > B, naive\n",
     "tree.nwk": "((('CD4/CD8','γδ T')T,'B, naive')Immune,Stroma)all;",

@@ -16,7 +16,7 @@ from cellarbor.diffusion.nearest import (
 )
 
 BORDER_SHARE = 0.2
-_CELLS_IN_A_SEED_GROUP = 6000
+_CELLS_IN_A_SEED_GROUP = 3000
 _SEED_BORDER_SHARE = 0.3
 
 

@@ -66,7 +66,7 @@ def _default_params(name: str, x: np.ndarray, c: float, klein: bool) -> dict[str
         "tangent_rbf": {"xi": 1 / squared},
         "tangent_laplace": {"xi": 1 / np.sqrt(squared)},
         "tangent_binomial": {"a": 2.0, "radius": 1.2 * np.sqrt(max(own.max(), 1e-12))},
-        "klein_poly": {"degree": 2},
+        "klein_poly": {"degree": 3},  # an even degree cannot tell x from −x
     }.get(name, {})
 
 

@@ -10,6 +10,7 @@ import plotly.graph_objects as go
 from cellarbor.report.figures import NO_LABEL_COLOUR, palette, shortened
 
 MOST_IN_A_LEGEND = 100
+_HOVER_END = "<br>cell %{customdata}<extra></extra>"
 
 
 def disk_html(disk: np.ndarray, cells: np.ndarray, colourings: Mapping[str, pd.Categorical]) -> str:
@@ -33,11 +34,12 @@ def disk_html(disk: np.ndarray, cells: np.ndarray, colourings: Mapping[str, pd.C
                 x=disk[at, 0].astype(np.float32),
                 y=disk[at, 1].astype(np.float32),
                 customdata=cells[at].astype(np.int32),
-                text=names[labels.codes[at]] if name == "other" else escape(name),
+                text=names[labels.codes[at]] if at is rest else None,
+                meta=escape(name),
                 name=escape(shortened(name)),
                 mode="markers",
                 marker={"size": 4.5, "color": colour, "opacity": 0.8},
-                hovertemplate="%{text}<br>cell %{customdata}<extra></extra>",
+                hovertemplate=("%{text}" if at is rest else "%{meta}") + _HOVER_END,
                 visible=title == first,
             )
     buttons = [
