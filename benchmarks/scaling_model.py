@@ -8,6 +8,7 @@ MEASURED_CELLS, MEASURED_WORKERS = 1_000_000, 2
 # For each stage: the powers of the cells and of the landmarks that its work grows with, the most
 # workers that it can use, and the share of its time at a million cells that one process spends.
 STAGES = {
+    "input": (1, 0, None, 0),
     "points": (1, 0, None, 0.1),
     "neighbors": (1, 0, None, 0.01),
     "graph": (1, 0, None, 0.1),
@@ -17,7 +18,7 @@ STAGES = {
     "leaves": (0, 3, 12, 0),
     "tree": (0, 2, 1, 0),
     "ball": (1, 0, None, 0),
-    "output": (1, 0, 1, 0),
+    "start and output": (0.7, 0, 1, 0),
 }
 
 

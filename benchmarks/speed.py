@@ -47,6 +47,7 @@ class Bench:
         found |= self._accuracy(ca.get.distances(self.output, self.cells))
         found["recall"] = info["health"]["recall"]
         found["stages"] = info["stages"].set_index("stage")["seconds"].to_dict()
+        found["stages"]["start and output"] = found["seconds"] - sum(found["stages"].values())
         if "scores" in info:
             scores = info["scores"].query("distance == 'hdd'").set_index("score")["value"]
             found["clade_f1"] = scores.filter(like="clade_f1_").to_dict()

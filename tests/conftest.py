@@ -97,6 +97,7 @@ def _slurm():
         pytest.skip("Slurm is not installed (Debian: slurmctld slurmd slurm-client munge iproute2)")
     # Not pytest's own folder: munge needs a short path that everyone may search.
     with tempfile.TemporaryDirectory(prefix="slurm-") as folder:
+        Path(folder).chmod(0o755)
         started = subprocess.run(["bash", script, "start", folder], capture_output=True, text=True)
         if "would not listen on loopback" in started.stderr:
             pytest.skip(started.stderr.strip())

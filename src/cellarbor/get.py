@@ -2,7 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import dask.array as da
 import numpy as np
@@ -16,7 +16,7 @@ from cellarbor.store.dataset import FileDataset, HeldDataset
 
 __all__ = ["distances", "lazy_distances", "newick", "scales"]
 
-Source = AnnData | str | PathLike[str]
+Source: TypeAlias = AnnData | str | PathLike[str]
 
 
 def _open(adata: Source, key: str) -> _result.Result:

@@ -25,7 +25,7 @@ def spread_out(points: np.ndarray, n_centres: int, rng: np.random.Generator) -> 
     """k-means++ seeds, drawn several at a time so that thousands take a few dozen products."""
     chosen = rng.integers(len(points), size=1)
     squared = nearest_centre(points, points[chosen])[1].astype(float) ** 2
-    while len(chosen) < n_centres and (left := np.count_nonzero(squared)):
+    while len(chosen) < n_centres and (left := int(np.count_nonzero(squared))):
         count = min(max(len(chosen) // 8, 1), n_centres - len(chosen), left)
         new = rng.choice(len(points), count, replace=False, p=squared / squared.sum())
         squared = np.minimum(squared, nearest_centre(points, points[new])[1].astype(float) ** 2)

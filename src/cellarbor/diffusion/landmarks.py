@@ -51,7 +51,8 @@ def centres_for(candidates: np.ndarray, centres: np.ndarray, most: int) -> np.nd
     cost = nearest_centre(candidates, centres)[1].astype(np.float32) ** 2
     squared = cdist(options, candidates, "sqeuclidean").astype(np.float32)
     gain = np.maximum(cost - squared, 0).sum(axis=1, dtype=float)
-    least_gain, added = float(np.median(cost)), []
+    least_gain = float(np.median(cost))
+    added: list[np.ndarray] = []
     while len(added) < most and gain.max() > least_gain:
         best = gain.argmax()
         served = np.flatnonzero(squared[best] < cost)

@@ -121,7 +121,7 @@ def distances(
     scales: Sequence[Scale], rows: CellState, cols: CellState, dtype: type = np.float64
 ) -> np.ndarray:
     """The HDD over these scales: 0 between identical cells, NaN for an excluded one."""
-    total = np.zeros((len(rows), len(cols)), dtype)
+    total: np.ndarray = np.zeros((len(rows), len(cols)), dtype)
     for scale in scales:
         right = scale.root_density(cols)
         left = right if rows is cols else scale.root_density(rows)

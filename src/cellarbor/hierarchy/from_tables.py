@@ -12,12 +12,37 @@ from cellarbor.tables import Cells, Table, fold, read_table
 MISSING = frozenset({"", "na", "n/a", "nan", "<na>", "#n/a", "null", "none", "-"})
 GAP = "(unnamed)"
 _PARENT = ("parent", "parent_name", "parent_label", "parent_id", "parent_node", "from", "source")
-_CHILD = ("child", "child_name", "child_id", "label", "node", "name", "id", "to", "target")
-_CHILD += ("node_id", "node_name", "cell_type", "term")
+_CHILD = (
+    "child",
+    "child_name",
+    "child_id",
+    "label",
+    "node",
+    "name",
+    "id",
+    "to",
+    "target",
+    "node_id",
+    "node_name",
+    "cell_type",
+    "term",
+)
 _LENGTH = ("length", "branch_length", "edge_length", "distance")
 _LEVEL = re.compile(r".*?(?:level|lvl|lv|tier|depth|^l)(\d+)")
-_TAXONOMY = ("compartment", "division", "neighborhood", "lineage", "class", "subclass")
-_TAXONOMY += ("supertype", "type", "celltype", "subtype", "cluster", "subcluster")
+_TAXONOMY = (
+    "compartment",
+    "division",
+    "neighborhood",
+    "lineage",
+    "class",
+    "subclass",
+    "supertype",
+    "type",
+    "celltype",
+    "subtype",
+    "cluster",
+    "subcluster",
+)
 _PATH_JOINERS = ("|", " > ", "->", ">", "\\", "/")
 
 

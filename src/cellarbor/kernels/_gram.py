@@ -26,6 +26,11 @@ def _checked(block: Any, c: float | None, name: str, block_info: Any = None) -> 
     return as_points(block) if c is None else inside(block, c, name, first_row)[0]
 
 
+def _blocked_like(values: np.ndarray, other: Any) -> Any:
+    blocked: Any = np.asarray(values, like=other)
+    return blocked.rechunk({1: -1})
+
+
 def _of_padded(x: np.ndarray, y: np.ndarray, kernel: Kernel) -> np.ndarray:
     return kernel(x[:, 0], y[0])
 
@@ -49,9 +54,9 @@ def gram(kernel: Kernel, X: Any, Y: Any, c: float | None) -> Any:
         return kernel(x, y)
     # The blocked array's own methods do it all, so this module needs no import of Dask.
     if isinstance(x, np.ndarray):
-        x = np.asarray(x, like=y).rechunk({1: -1})
+        x = _blocked_like(x, y)
     elif isinstance(y, np.ndarray):
-        y = np.asarray(y, like=x).rechunk({1: -1})
+        y = _blocked_like(y, x)
     meta = kernel(np.zeros((1, 1), x.dtype), np.zeros((1, 1), y.dtype))[:0, :0]
     blockwise = partial(_of_padded, kernel=kernel)
     chunks = (x.chunks[0], y.chunks[0])

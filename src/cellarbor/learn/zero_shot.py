@@ -21,8 +21,18 @@ except ImportError as error:
 
 __all__ = ["KERNELS", "ZeroShotClassifier", "ZeroShotData", "harmonic_scores", "load_xlsa"]
 
-KERNELS = ("chl", "chpoly", "chrbf", "chlap", "chsig")
-KERNELS += ("euclidean", "tangent_linear", "tangent_rbf", "tangent_laplace", "tangent_binomial")
+KERNELS = (
+    "chl",
+    "chpoly",
+    "chrbf",
+    "chlap",
+    "chsig",
+    "euclidean",
+    "tangent_linear",
+    "tangent_rbf",
+    "tangent_laplace",
+    "tangent_binomial",
+)
 # Tangent vectors are shortened smoothly to this, as gradients vanish at the boundary.
 _LONGEST_TANGENT = 2.0
 _TAU, _GAMMA, _THETA = 1.0, 1.0, -1.0

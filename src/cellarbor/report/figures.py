@@ -52,7 +52,12 @@ def draw_disk(ax: Axes, disk: np.ndarray, labels: pd.Categorical, colours: Seque
     by_code = np.array([*colours, NO_LABEL_COLOUR])
     order = np.argsort(labels.codes >= 0, kind="stable")
     ax.scatter(
-        *disk[order].T, s=size, c=by_code[labels.codes[order]], linewidths=0, rasterized=True
+        disk[order, 0],
+        disk[order, 1],
+        s=size,
+        c=by_code[labels.codes[order]],
+        linewidths=0,
+        rasterized=True,
     )
     handles = [mpl.lines.Line2D([], [], marker="o", linestyle="", color=c) for c in colours]
     if len(handles) <= 60:

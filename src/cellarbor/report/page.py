@@ -46,7 +46,7 @@ def _picture(size: tuple[float, float], draw: Callable[..., None], *args: Any) -
 def _level_labels(reference: Reference) -> dict[str, pd.Categorical]:
     """For a few depths, each cell's ancestor; and its own type."""
     picks = np.linspace(0, len(reference.depths) - 1, min(len(reference.depths), _MOST_COLOURINGS))
-    by_type = {}
+    by_type: dict[str, Any] = {}
     for depth in (reference.depths[at] for at in picks.round().astype(int)):
         nodes, members = reference.groups_at(depth)
         held, names = members.toarray(), np.array(reference.hierarchy.names, object)[nodes]

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from os import PathLike
@@ -104,7 +104,7 @@ class Context:
             earlier = stage.reopen()
             if earlier is not None:
                 logger.info("%s: reused", name)
-                self.costs.append(Cost(**earlier | {"reused": True}))
+                self.costs.append(replace(Cost(**earlier), reused=True))
                 return self._opened_stages.setdefault(stage.key, stage)
             logger.warning("%s: stored blocks are missing or damaged, and are recomputed", name)
         stage.begin()
@@ -208,14 +208,14 @@ def _naming_lost_workers(label: str) -> Iterator[None]:
 
 
 def _tasks_left(dask_scheduler: Scheduler) -> int:
-    unfinished = ("waiting", "queued", "processing", "no-worker")
+    unfinished: Any = ("waiting", "queued", "processing", "no-worker")
     return sum(g.states[state] for g in dask_scheduler.task_groups.values() for state in unfinished)
 
 
 def _peak_since(started: float, dask_worker: Worker) -> int:
     samples = dask_worker.monitor.quantities
     since = zip(list(samples["time"]), list(samples["memory"]), strict=False)
-    return max([psutil.Process().memory_info().rss, *(m for t, m in since if t >= started)])
+    return max([psutil.Process().memory_info().rss, *(int(m) for t, m in since if t >= started)])
 
 
 def _run_measured(func: Callable[..., Any], args: tuple) -> tuple[Any, int]:

@@ -129,6 +129,7 @@ class Stage:
             label: Parts(self._parts_path(label), count)
             for label, count in manifest["parts"].items()
         }
+        checks: list[tuple[Callable[[int], bool], int]]
         checks = [(a.has_block, i) for a in self._arrays.values() for i in range(len(a.blocks))]
         checks += [(parts.has, i) for parts in self._parts.values() for i in range(len(parts))]
         step = _BLOCKS_CHECKED_IN_A_TASK

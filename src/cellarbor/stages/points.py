@@ -90,10 +90,12 @@ def _row_hashes(pieces: Readers, metric: str) -> np.ndarray:
     hashes = []
     for read in pieces:
         words = searchable(read(), metric).view(np.uint32).astype(np.uint64)
-        odd = np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64) * 2 + 1
+        odd: Any = (
+            np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64) * 2 + 1
+        )
         words *= odd
         words ^= words >> np.uint64(29)
-        hashes.append(words @ odd[::-1])
+        hashes.append(np.dot(words, odd[::-1]))
     return np.concatenate(hashes)
 
 

@@ -147,13 +147,13 @@ def _variable_genes(
 
 def _scaled_genes(var: pd.DataFrame) -> np.ndarray:
     """Scaling has erased the variances, so the choice must have been made before."""
-    flagged = np.flatnonzero(var["highly_variable"]) if "highly_variable" in var else []
+    flagged = np.flatnonzero(var.get("highly_variable", []))
     if len(flagged) < 2 and len(var) > MOST_SCALED_GENES:
         raise InputError(
             f"scaled values of {len(var):,} genes, more than {MOST_SCALED_GENES:,}, need "
             "var['highly_variable']; or give the counts with --layer, or an embedding with --rep"
         )
-    return np.asarray(flagged) if len(flagged) >= 2 else np.arange(len(var))
+    return flagged if len(flagged) >= 2 else np.arange(len(var))
 
 
 def _densified(block: sp.csr_matrix) -> np.ndarray:

@@ -185,7 +185,7 @@ def lazy_scores(
     n_leaves: int,
 ) -> Delayed:
     """The table of scores. A distance that the leaves lack gets a tree over sampled cells."""
-    found = [
+    found: list[tuple] = [
         (name, sample.suffix, *lazy_estimates(distances, sample.truth))
         for sample, by_name in samples
         for name, distances in by_name.items()

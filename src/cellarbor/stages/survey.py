@@ -73,7 +73,7 @@ def _survey_block(pieces: Readers, keep_dense: bool) -> dict[str, Any]:
                 depth = np.bincount(row_of_entry(block), np.abs(values), block.shape[0])
                 digest.update(np.diff(block.indptr).astype(np.int32).data)
                 digest.update(block.indices.astype(np.int32, copy=False).data)
-            n_bad += values.size - np.count_nonzero(np.isfinite(values))
+            n_bad += int(values.size - np.count_nonzero(np.isfinite(values)))
             all_integers = all_integers and bool((values == np.rint(values)).all())
         digest.update(values.data)
         least = min(least, float(values.min(initial=0)))
@@ -123,7 +123,8 @@ def _columns_key(matrix: FileMatrix, columns: slice) -> str:
 
 
 def _regroup(matrix: FileMatrix, columns: slice) -> Arrays:
-    block, arrays = matrix.read_columns(columns), {}
+    block = matrix.read_columns(columns)
+    arrays: Arrays = {}
     for number, rows in enumerate(row_blocks(block.shape[0], rows_read_at_once(matrix.shape[1]))):
         arrays |= pack_sparse(block[rows], str(number))
     return arrays

@@ -39,7 +39,8 @@ def _tree(
 
 def _misplaced(reference: Reference, kept: np.ndarray, found: TypeTree) -> pd.DataFrame:
     """Types whose nearest type is mostly outside their own group, at the coarsest such level."""
-    names, rows = np.array(reference.type_names, object)[kept], {}
+    names = np.array(reference.type_names, object)[kept]
+    rows: dict[int, list] = {}
     for depth in reference.depths:
         nodes, members = reference.groups_at(depth)
         held = members[:, kept].toarray() > 0
@@ -50,7 +51,7 @@ def _misplaced(reference: Reference, kept: np.ndarray, found: TypeTree) -> pd.Da
             other = np.bincount(found.nearest[outside[:, at], at]).argmax()
             groups = [reference.hierarchy.names[nodes[held[:, t].argmax()]] for t in (at, other)]
             row = [names[at], reference.level_name(depth), groups[0], names[other], groups[1]]
-            rows.setdefault(at, [*row, share[at]])
+            rows.setdefault(int(at), [*row, share[at]])
     columns = ["type", "level", "reference_group", "nearest_type", "nearest_group", "support"]
     return as_stored(pd.DataFrame(list(rows.values()), columns=columns).astype({"support": float}))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from cellarbor.store.containers import check_chunks, is_group, opened
 from cellarbor.store.parts import Parts, read_sparse
 from cellarbor.store.rows import block_rows_for, row_blocks
 
-Block = np.ndarray | sp.csr_matrix
+Block: TypeAlias = np.ndarray | sp.csr_matrix
 
 _VALUES_READ_AT_ONCE = 100_000_000
 _NON_ZEROS_SCANNED_AT_ONCE = 2**24

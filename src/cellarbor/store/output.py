@@ -1,10 +1,10 @@
 """Writing the output: the input's content and the additions, in blocks, aside and then renamed."""
 
-import errno
+import io
 import logging
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -60,21 +60,38 @@ def new_anndata(path: Path) -> Iterator[Any]:
                 yield file
 
 
+class _PatientFile(io.FileIO):
+    """Keeps a failed write's error for later: HDF5 cannot close such a file, and crashes at exit."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data).cast("B")
+        size = len(left)
+        try:
+            while left and not self.error:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.error = error
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.error = self.error or error
+            return size or 0
+
+
 @contextmanager
 def _new_hdf5(path: Path) -> Iterator[h5py.File]:
-    file = h5py.File(path, "w", locking=False)
-    try:
-        yield file
-        file.close()
-    except (OSError, RuntimeError, InputError) as error:
-        # HDF5 reports a full disk in words, under whichever exception is at hand.
-        for code in errno.ENOSPC, errno.EDQUOT, errno.EFBIG:
-            if f"errno = {code}," in str(error):
-                raise OSError(code, "no room", str(path.parent)) from error
-        raise
-    finally:
-        with suppress(OSError, RuntimeError):
-            file.close()
+    with _PatientFile(path, "w+") as target:
+        try:
+            with h5py.File(target, "w") as file:
+                yield file
+        finally:
+            if target.error:
+                raise OSError(target.error.errno, target.error.strerror, str(path.parent))
 
 
 def write_output(
