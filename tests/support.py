@@ -34,7 +34,7 @@ def some_distances(source):
     return ca.get.distances(source, np.arange(0, 300, 3))
 
 
-def wait_until(condition, seconds=180):
+def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "waited in vain"

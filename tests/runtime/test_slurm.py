@@ -70,7 +70,7 @@ def is_searching(folder):
 
 def test_cancelled_workers_are_replaced(cli, slurm, words, folder):
     driver = start("run", *words(), log=folder / "log")
-    wait_until(lambda: is_searching(folder))
+    wait_until(lambda: is_searching(folder) or driver.poll())
     subprocess.run(["scancel", *slurm()], check=True)
     assert driver.wait() == 0, (folder / "log").read_text()
     assert slurm() == []
@@ -84,7 +84,7 @@ def test_a_submitted_driver_is_cancelled_meets_its_walltime_and_carries_on(
 ):
     cli("submit", *words())
     assert "still in the queue" in cli("submit", *words(), code=1)
-    wait_until(lambda: is_searching(folder))
+    wait_until(lambda: is_searching(folder) or not slurm())
     subprocess.run(["scancel", *slurm("cellarbor")], check=True)
     wait_until(lambda: not slurm())
     assert "state: interrupted" in cli("status", folder / "work")

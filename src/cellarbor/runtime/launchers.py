@@ -120,6 +120,7 @@ class QueueLauncher:
     ) -> None:
         self._config, self._address, self._keys, self._folder = config, address, keys, folder
         self._jobs: dict[str, str] = {}
+        queues.job_class(config.kind)
 
     def start(self, name: str) -> None:
         script = log_folder(self._folder) / f"{name}.sh"

@@ -1,12 +1,15 @@
 """Talking to a batch queue: job scripts by dask-jobqueue; submitting, asking and cancelling."""
 
 import getpass
+import os
 import re
 import shlex
+import signal
 import subprocess
 import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -35,19 +38,23 @@ _DIALECTS = {
 }
 
 
-def _job_class(kind: str) -> Any:
-    return getattr(import_module(f"dask_jobqueue.{kind}"), _DIALECTS[kind].job_class)
+@cache
+def job_class(kind: str) -> Any:
+    """Call it in the main thread first: importing dask-jobqueue takes over Ctrl-C."""
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    module = import_module(f"dask_jobqueue.{kind}")
+    signal.signal(signal.SIGINT, on_interrupt)
+    return getattr(module, _DIALECTS[kind].job_class)
 
 
-def _resources(config: ClusterConfig, log: Path) -> dict[str, Any]:
+def _resources(config: ClusterConfig) -> dict[str, Any]:
     """Our keys in the terms of each queue's job class."""
     cores, memory = config.cores or 1, config.memory or 0
     options: dict[str, Any] = {"cores": cores, "memory": memory}
     hours, seconds = divmod(config.walltime or 0, 3600)
     clock = f"{hours:02}:{seconds // 60:02}:{seconds % 60:02}" if config.walltime else None
     if config.kind == "slurm":
-        # A relative name: jobs are submitted from the folder of their logs.
-        directives = ["--nodes=1", f"--output={log.name}", "--open-mode=append"]
+        directives = ["--nodes=1", "--open-mode=append"]
         options |= {"account": config.account, "job_extra_directives": directives}
     elif config.kind == "pbs":
         options |= {"account": config.account, "job_extra_directives": ["-j oe"]}
@@ -66,7 +73,7 @@ def _resources(config: ClusterConfig, log: Path) -> dict[str, Any]:
 
 def job_script(config: ClusterConfig, name: str, lines: Sequence[str], log: Path) -> str:
     """A script that asks for the resources in `config`, runs its setup, then these shell lines."""
-    options = _resources(config, log) | {"job_name": name}
+    options = _resources(config) | {"job_name": name}
     for key, value in config.options.items():
         key = key.replace("-", "_")
         ours = options.get(key)
@@ -80,7 +87,7 @@ def job_script(config: ClusterConfig, name: str, lines: Sequence[str], log: Path
     body = [f"exec >>{shlex.quote(str(log))} 2>&1", *prologue, *config.setup, *lines]
     try:
         with warnings.catch_warnings(action="ignore"):
-            job = _job_class(config.kind)("", name, job_script_prologue=[], **options)
+            job = job_class(config.kind)("", name, job_script_prologue=[], **options)
     except (TypeError, ValueError) as error:
         raise InputError(f"options: dask-jobqueue does not take these: {error}") from None
     if config.kind == "htcondor":
@@ -116,7 +123,11 @@ def _call(command: Sequence[str], **options: Any) -> str:
 
 def submit(kind: str, script: Path, environment: dict[str, str] | None = None) -> str:
     """Put the script in the queue, and give the job's number."""
-    command = [_job_class(kind).submit_command]
+    command = [job_class(kind).submit_command]
+    if kind == "slurm":
+        # Slurm's own messages join the job's log. It reads % and \ in that path as patterns.
+        log = str(script.with_suffix(".log"))
+        command.append("--output=" + (os.devnull if "\\" in log else log.replace("%", "%%")))
     if kind == "lsf":
         answer = _call(command, input=script.read_text(), cwd=script.parent, env=environment)
     else:
@@ -137,4 +148,4 @@ def live_jobs(kind: str) -> dict[str, str]:
 
 def cancel(kind: str, jobs: Collection[str]) -> None:
     if jobs:
-        _call([_job_class(kind).cancel_command, *jobs])
+        _call([job_class(kind).cancel_command, *jobs])

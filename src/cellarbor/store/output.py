@@ -61,7 +61,7 @@ def new_anndata(path: Path) -> Iterator[Any]:
 
 
 class _PatientFile(io.FileIO):
-    """Keeps a failed write's error for later: HDF5 cannot close such a file, and crashes at exit."""
+    """Keeps a failed write's error for later, as HDF5 would fail to close and then crash."""
 
     error: OSError | None = None
 
