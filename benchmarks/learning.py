@@ -33,7 +33,7 @@ def typing(data: Path, name: str) -> list[dict]:
     types, points, rows = groups[:, -1], adata.obsm["X_pca"][cells], []
     path_of = groups[np.unique(types, return_index=True)[1]]
     for split in range(N_SPLITS):
-        known = np.random.default_rng(split).permutation(len(cells)) < len(cells) // 10
+        known = np.random.default_rng([split, 1]).permutation(len(cells)) < len(cells) // 10
         labels = np.full(adata.n_obs, np.nan)
         labels[cells[known]] = types[known]
         adata.obs["known"] = labels
@@ -42,7 +42,7 @@ def typing(data: Path, name: str) -> list[dict]:
         peers = {
             "ball alone": (HyperbolicSVC(), adata.obsm["X_hdd"][cells]),
             "kNN": (KNeighborsClassifier(5, weights="distance"), normalize(points)),
-            "logistic": (LogisticRegression(max_iter=2000), points),
+            "logistic": (LogisticRegression(C=0.3, max_iter=2000), points / points.std()),
             "RBF SVM": (SVC(C=10), points),
         }
         for method, (model, values) in peers.items():

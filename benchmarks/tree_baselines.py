@@ -4,8 +4,8 @@ import decimal
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.linalg import eigh
 from scipy.sparse.csgraph import breadth_first_order
-from scipy.sparse.linalg import eigsh
 
 
 def neighbour_joining(hops: np.ndarray) -> np.ndarray:
@@ -19,7 +19,7 @@ def neighbour_joining(hops: np.ndarray) -> np.ndarray:
 def hyperbolic_mds(hops: np.ndarray, n_dimensions: int = 10) -> np.ndarray:
     """Scaled to a diameter of 14, so that cosh stays within double precision's reach."""
     scale = min(1, 14 / hops.max())
-    values, vectors = eigsh(np.cosh(scale * hops), n_dimensions, which="SA", v0=np.ones(len(hops)))
+    values, vectors = eigh(np.cosh(scale * hops), subset_by_index=(0, n_dimensions - 1))
     space = vectors * np.sqrt(np.maximum(-values, 0))
     time = np.sqrt(1 + (space**2).sum(axis=1))
     return np.arccosh(np.maximum(np.outer(time, time) - space @ space.T, 1)) / scale

@@ -171,7 +171,7 @@ def _as_text(value: Any) -> Any:
 
 
 def _clean(cell: str) -> str:
-    cell = cell.strip()
+    cell = cell.strip().replace("\N{NO-BREAK SPACE}", " ")
     return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 

@@ -30,7 +30,7 @@ FORMS = {
     + "all\tNA\n",
     "levels.csv": "Level 1;Level 2;Level 3;colour\nImmune;T;CD4/CD8;red\nImmune;T;γδ T;red\n"
     'Immune;"B, naive";;red\nStroma;1_Stroma;1_Stroma;red\n',
-    "paths.csv": 'path\nImmune|T|CD4/CD8\nImmune|T|γδ T\n"Immune|B, naive"\nStroma\n',
+    "paths.csv": 'My report\n# made today\npath\nImmune|T|CD4/CD8\nImmune|T|γδ T\n"Immune|B, naive"\nStroma\n',
     "bare.txt": "Stroma\nImmune > T > CD4/CD8\nImmune > T > γδ T\nImmune > B, naive\n",
     "tree.nwk": "((('CD4/CD8','γδ T')T,'B, naive')Immune,Stroma)all;",
     "terms.obo": "format-version: 1.2\nontology: x\n\n[Term]\nid: all\n"
@@ -108,6 +108,11 @@ def test_a_broken_hierarchy_is_refused_with_its_cause(tmp_path, name, text, mess
 def test_a_deep_tree_within_the_limit_reads(tmp_path):
     text = "(" * 1900 + "A" + "".join(f",n{i})" for i in range(1900)) + ";"
     assert len(read_hierarchy(written(tmp_path, "deep.nwk", text)).leaves) == 1901
+
+
+def test_siblings_that_differ_only_in_case_are_warned_of(tmp_path, caplog):
+    read_hierarchy(written(tmp_path, "a.csv", "level_1,level_2\nImmune,T\nimmune,B\n"))
+    assert "'Immune' and 'immune'" in caplog.text
 
 
 def test_heights_give_branch_lengths(tmp_path):

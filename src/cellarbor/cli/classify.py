@@ -18,7 +18,7 @@ from cellarbor.yaml_files import validated
 @click.option(
     "--threshold", default=0.7, show_default=True, help="How probable an ancestor must be."
 )
-@click.option("--kernel", default="chrbf", show_default=True, help="One of cellarbor.kernels.")
+@click.option("--kernel", default="chlap", show_default=True, help="One of cellarbor.kernels.")
 @click.option("--max-train", default=4000, show_default=True, help="Most cells to fit on.")
 @click.option("--model", type=_options.FILE, help="Use this stored model of the same run.")
 @click.option("--save-model", type=_options.FILE, help="Store the model in this .npz file.")

@@ -43,6 +43,7 @@ _TAXONOMY = (
     "cluster",
     "subcluster",
 )
+_COMMENTS = ("# ", "sep=", "```")
 _PATH_JOINERS = ("|", " > ", "->", ">", "\\", "/")
 
 
@@ -59,7 +60,13 @@ def _looks_like_header(cells: Cells) -> bool:
 def read_hierarchy_table(
     path: Path, form: str | None, columns: Sequence[str], sheet: str | None
 ) -> Hierarchy:
-    table = read_table(path, header=columns or _looks_like_header, sheet=sheet, separators="\t;,")
+    table = read_table(
+        path,
+        header=columns or _looks_like_header,
+        sheet=sheet,
+        separators="\t;,",
+        comments=_COMMENTS,
+    )
     if table.header is None and not columns and form != "paths" and table.width == 1:
         piped = read_table(path, header=_looks_like_header, sheet=sheet)
         table = piped if piped.header else table
@@ -221,14 +228,11 @@ def _from_paths(table: Table, chosen: list[int]) -> Hierarchy:
     joiner = _joiner(cells) or "|"
     paths = [[name.strip() for name in cell.split(joiner) if name.strip()] for cell in cells]
     if table.header is None and len(rows) > 1:
-        # Lone names above the first path that no path starts with are a title or a heading.
+        # A heading among the lone names above the first path goes, with any title above it.
         first = next((at for at, path in enumerate(paths) if len(path) > 1), 0)
         tops = {path[0] for path in paths[first:] if path}
-        paths = [
-            path
-            for at, path in enumerate(paths)
-            if at >= first or not _is_heading(path, tops, table)
-        ]
+        headings = [at for at in range(first) if _is_heading(paths[at], tops, table)]
+        paths = paths[max(headings, default=-1) + 1 :]
     return Hierarchy.from_paths(paths)
 
 

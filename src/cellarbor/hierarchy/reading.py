@@ -1,5 +1,7 @@
 """Reading a hierarchy from whichever form its makers published."""
 
+import logging
+import unicodedata
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -10,6 +12,8 @@ from cellarbor.hierarchy.model import Hierarchy
 from cellarbor.hierarchy.newick import read_newick
 from cellarbor.hierarchy.obo import read_obo
 from cellarbor.tables import WORKBOOK_SUFFIXES, read_text
+
+logger = logging.getLogger("cellarbor")
 
 FORMATS = ("levels", "parents", "paths", "newick", "obo")
 _NEWICK_SUFFIXES = (".nwk", ".newick", ".tre", ".tree", ".nw", ".nh")
@@ -51,6 +55,16 @@ def read_hierarchy(
     format = format or _text_format(path)
     if format in ("newick", "obo"):
         return read_newick(path) if format == "newick" else read_obo(path)
-    return read_hierarchy_table(
-        path, format, [columns] if isinstance(columns, str) else columns, sheet
-    )
+    columns = [columns] if isinstance(columns, str) else columns
+    hierarchy = read_hierarchy_table(path, format, columns, sheet)
+    _warn_of_look_alikes(path, hierarchy)
+    return hierarchy
+
+
+def _warn_of_look_alikes(path: Path, hierarchy: Hierarchy) -> None:
+    """Siblings that differ only in case or a full stop are most likely one node, mistyped."""
+    seen: dict[tuple, str] = {}
+    for name, parents in zip(hierarchy.names, hierarchy.parents, strict=True):
+        spelling = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (other := seen.setdefault((*parents, spelling), name)) != name:
+            logger.warning("%s: %r and %r are read as different nodes", path, other, name)

@@ -13,7 +13,7 @@ Weights = tuple[np.ndarray, np.ndarray]
 
 # Kernels that are unbounded near the boundary can keep libsvm going for hours.
 _ITERATIONS_FOR_A_ROW = 200
-_FEWEST_FOR_OWN_SCALING = 10
+_FEWEST_FOR_OWN_SCALING = 50
 
 
 def _each_column(

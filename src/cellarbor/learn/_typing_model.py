@@ -16,6 +16,8 @@ MODEL_FORMAT_VERSION = 1
 MOST_MODEL_BYTES = 2 * 10**9
 # The ball alone keeps the hierarchy but blurs sibling types, which the embedding tells apart.
 BALL_WEIGHT = 0.5
+# Those differences lie along minor components, so these are raised part of the way to the others.
+_WHITENING = 0.4
 _MOST_CELLS_FOR_SEARCH = 1500
 _MOST_CELLS_WITHOUT_NYSTROEM = 6000
 _NYSTROEM_COMPONENTS = 1000
@@ -30,7 +32,8 @@ class TypingModel:
     run: str
     """Ball coordinates mean something only within the run that made them."""
     names: list[str]
-    weights: list[float]
+    weights: list[list[float]]
+    """For each column of the ball's tangent vectors and, if one is used, of the embedding."""
     svm: HyperbolicSVC
     ancestors: list[str]
     """Every node above or at a type, deepest first; empty without a hierarchy."""
@@ -90,11 +93,14 @@ class TypingModel:
 
 def fit_typing(
     ball: np.ndarray, embedding: np.ndarray | None, types: np.ndarray, kernel: str, seed: int
-) -> tuple[list[float], HyperbolicSVC]:
+) -> tuple[list[list[float]], HyperbolicSVC]:
     """The weights that bring the parts to their shares of the variance, and the SVM on them."""
     parts = _parts(ball, embedding)
-    spreads = [max(float(np.sqrt(part.var(axis=0).sum())), 1e-12) for part in parts]
-    weights = [share / spread for share, spread in zip((BALL_WEIGHT, 1), spreads, strict=False)]
+    weights = []
+    for part, share, power in zip(parts, (BALL_WEIGHT, 1), (0, _WHITENING), strict=False):
+        spread = part.std(axis=0)
+        weight = np.maximum(spread, 1e-3 * spread.max() + 1e-12) ** -power
+        weights.append((weight * share / max(np.linalg.norm(weight * spread), 1e-12)).tolist())
     features = np.hstack([part * weight for part, weight in zip(parts, weights, strict=True)])
     some = np.random.default_rng(seed).permutation(len(types))[:_MOST_CELLS_FOR_SEARCH]
     search = HyperbolicSVCCV(

@@ -46,8 +46,7 @@ def disk_html(disk: np.ndarray, cells: np.ndarray, colourings: Mapping[str, pd.C
         {"label": escape(t), "method": "restyle", "args": [{"visible": [s == t for s in shown_by]}]}
         for t in colourings
     ]
-    reach = min(1.12 * float(np.abs(disk).max()), 1.02)
-    axis = {"visible": False, "range": [-reach, reach]}
+    axis = {"visible": False, "range": [-1.02, 1.02]}
     figure.add_shape(type="circle", x0=-1, y0=-1, x1=1, y1=1, line={"color": "#b4b9c0", "width": 1})
     menu = {"buttons": buttons, "active": list(colourings).index(first), "x": 0, "xanchor": "left"}
     figure.update_layout(

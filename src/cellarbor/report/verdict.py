@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from cellarbor.score_table import HEADLINE_SCORES
 from cellarbor.stages.neighbors import HIGH_DISTANCE_RATIO, LOW_RECALL
 
 
@@ -33,6 +34,16 @@ def verdict(scores: pd.DataFrame) -> tuple[str, list[str]]:
         else:
             outcome = "within that interval, so HDD made no clear difference here"
         sentences.append(f"Plain distance in the embedding gives {plain:.1%}, {outcome}.")
+        both = scores.set_index(["score", "distance"])
+        behind = [
+            title
+            for name, title in HEADLINE_SCORES.items()
+            if name not in ("triplet", "distortion")
+            and {(name, "hdd"), (name, "embedding")} <= set(both.index)
+            and both.loc[(name, "embedding"), "value"] > both.loc[(name, "hdd"), "high"]
+        ]
+        if behind:
+            sentences.append(f"The plain embedding is ahead on {' and '.join(behind)}.")
     return headline, sentences
 
 

@@ -111,8 +111,8 @@ class ClusterConfig(_Strict):
             raise ValueError("tls: key files are for kind: existing; other kinds make their own")
         if self.is_queue and self.memory is None:
             raise ValueError(f"kind: {self.kind} needs memory, the amount for one job")
-        for key in ("queue", "account", "adapt", "setup", "options", "interface"):
-            if getattr(self, key) and not self.is_queue:
+        for key in ("queue", "account", "adapt", "setup", "options", "interface", "driver"):
+            if key in self.model_fields_set and not self.is_queue:
                 raise ValueError(f"{key} is for a queue, but kind is {self.kind}")
         return self
 

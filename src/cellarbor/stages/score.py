@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from dask.delayed import Delayed
 from sklearn.metrics import pairwise_distances
 
+from cellarbor.diffusion.kmeans import indicator
 from cellarbor.diffusion.scales import CellState, Scale
 from cellarbor.diffusion.tree import build_tree
 from cellarbor.errors import InputError
@@ -29,13 +30,16 @@ from cellarbor.metrics.scoring import (
 from cellarbor.runtime.context import Context
 from cellarbor.runtime.stage import Stage
 from cellarbor.stages.fields import as_stored
+from cellarbor.stages.points import searchable
 from cellarbor.stages.reference import Reference
 from cellarbor.stages.result import Result, lazy_distances
 from cellarbor.stages.sampling import fetch
 from cellarbor.stages.selection import FEWEST_CELLS, array_key
+from cellarbor.stages.survey import Readers, readers
 from cellarbor.stages.tree import leaf_distances
 from cellarbor.store.matrix import Matrix, dense
 from cellarbor.store.parts import Parts
+from cellarbor.store.rows import row_blocks
 
 logger = logging.getLogger("cellarbor")
 
@@ -166,6 +170,10 @@ def _tree_of_scale(between_leaves: Parts, scale: int) -> np.ndarray:
     return build_tree(between_leaves.read(scale)["distances"])
 
 
+def _tree_of_means(means: np.ndarray, metric: str) -> np.ndarray:
+    return build_tree(pairwise_distances(searchable(means, metric)))
+
+
 def _tree_of_cells(block: np.ndarray) -> np.ndarray:
     return build_tree(block[:, : len(block)])
 
@@ -239,7 +247,9 @@ def score(
     cells = np.concatenate([sample.cells for sample in samples])
     rows = [slice(len(samples[0].cells)), slice(len(samples[0].cells), None)]
     points = {e.name: finite_rows(context, e, cells) for e in embeddings}
+    metrics = {e.name: e.metric for e in embeddings}
     between_leaves = leaf_distances(context, result) if result else None
+    means = {e.name: _leaf_means(context, e, result) for e in embeddings} if result else {}
 
     def build(stage: Stage) -> dict:
         states = result.states.take(cells, context) if result else None
@@ -257,6 +267,8 @@ def score(
             trees[scale.name] = dask.delayed(_tree_of_scale)(
                 dask.delayed(between_leaves, traverse=False), number
             )
+        for name, centres in means.items():
+            trees[name] = dask.delayed(_tree_of_means)(centres, metrics[name])
         leaves = (result.leaves, len(result.linkage) + 1) if result else (None, 0)
         table = lazy_scores(reference, list(zip(samples, lazy, strict=True)), trees, *leaves)
         with context.computing("scoring"):
@@ -265,11 +277,33 @@ def score(
     inputs = {
         "run": [result.cells_key, array_key(result.linkage)] if result else None,
         "embeddings": [[e.name, e.metric, array_key(points[e.name])] for e in embeddings],
+        "means": list(map(array_key, means.values())),
         "reference": reference.key,
         "sample": [sample_size, seed],
     }
     table = pd.DataFrame(context.stage("scores", inputs, build).summary["rows"], columns=COLUMNS)
     return as_stored(table)
+
+
+def _leaf_sums(pieces: Readers, leaves: np.ndarray, n_leaves: int, metric: str) -> np.ndarray:
+    sums, start = 0, 0
+    for read in pieces:
+        points = np.nan_to_num(searchable(read(), metric), posinf=0, neginf=0)
+        # Excluded cells fall into a first group, which is dropped.
+        sums += (indicator(leaves[start : start + len(points)] + 1, n_leaves + 1).T @ points)[1:]
+        start += len(points)
+    return np.asarray(sums, float)
+
+
+def _leaf_means(context: Context, embedding: Embedding, result: Result) -> np.ndarray:
+    """So that an embedding's tree has the same leaves as the run's, and compares fairly."""
+    leaves, n_leaves = result.leaves, len(result.linkage) + 1
+    tasks = [
+        (readers(embedding.matrix, rows), leaves[rows], n_leaves, embedding.metric)
+        for rows in row_blocks(len(leaves))
+    ]
+    sizes = np.bincount(leaves + 1, minlength=n_leaves + 1)[1:, None]
+    return sum(context.map("averaging leaves", _leaf_sums, tasks)) / np.maximum(sizes, 1)
 
 
 def finite_rows(context: Context, embedding: Embedding, cells: np.ndarray) -> np.ndarray:

@@ -38,7 +38,11 @@ def _tree(
 
 
 def _misplaced(reference: Reference, kept: np.ndarray, found: TypeTree) -> pd.DataFrame:
-    """Types whose nearest type is mostly outside their own group, at the coarsest such level."""
+    """Types whose sister branch and nearest type are outside their group, at the coarsest level."""
+    below = summed_up(found.linkage, np.eye(len(kept), dtype=bool))
+    pairs = found.linkage[:, :2].astype(int)
+    sister = dict(np.vstack([pairs, pairs[:, ::-1]]))
+    sisters = below[[sister[leaf] for leaf in range(len(kept))]]
     names = np.array(reference.type_names, object)[kept]
     rows: dict[int, list] = {}
     for depth in reference.depths:
@@ -46,8 +50,9 @@ def _misplaced(reference: Reference, kept: np.ndarray, found: TypeTree) -> pd.Da
         held = members[:, kept].toarray() > 0
         related = held.T.astype(np.float32) @ held.astype(np.float32) > 0
         outside = ~related[np.arange(len(kept)), found.nearest] & related.diagonal()[found.nearest]
+        is_apart = 2 * (sisters & related).sum(axis=1) < sisters.sum(axis=1)
         share = outside.mean(axis=0)
-        for at in np.flatnonzero((share > 0.5) & (related.sum(axis=1) > 1)):
+        for at in np.flatnonzero((share > 0.5) & is_apart & (related.sum(axis=1) > 1)):
             other = np.bincount(found.nearest[outside[:, at], at]).argmax()
             groups = [reference.hierarchy.names[nodes[held[:, t].argmax()]] for t in (at, other)]
             row = [names[at], reference.level_name(depth), groups[0], names[other], groups[1]]

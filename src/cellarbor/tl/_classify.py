@@ -20,7 +20,7 @@ def classify(
     hierarchy: HierarchySource = None,
     levels: Levels = None,
     threshold: float = 0.7,
-    kernel: str = "chrbf",
+    kernel: str = "chlap",
     max_train: int = 4000,
     model: str | PathLike[str] | None = None,
     save_model: str | PathLike[str] | None = None,
