@@ -1,6 +1,7 @@
 """Accuracy of cellarbor and its peers, from one embedding and by the same scores, over seeds."""
 
 import warnings
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import anndata
 import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import cophenet, linkage
+from scipy.sparse.linalg import ArpackNoConvergence
 from scipy.spatial.distance import squareform
 from sklearn.metrics import pairwise_distances
 from sklearn.preprocessing import normalize
@@ -43,9 +45,10 @@ def compare(name: str, data: Path | None, seed: int) -> list[dict]:
         "cellarbor": ca.get.distances(adata, cells),
         "PCA cosine": pairwise_distances(points[cells], metric="cosine"),
         "PCA Euclidean": pairwise_distances(points[cells]),
-        "scanpy": pairwise_distances(peers.scanpy_diffusion(points, seed)[cells]),
         "PHATE": pairwise_distances(peers.phate_potential(points, cells, seed)),
     }
+    with suppress(ArpackNoConvergence):  # on a graph of many components; the seed is then left out
+        distances["scanpy"] = pairwise_distances(peers.scanpy_diffusion(points, seed)[cells])
     trees = {
         "cellarbor": _cophenetic(
             adata.uns["hdd"]["linkage"], adata.obs["hdd_leaf"].to_numpy()[cells]
@@ -76,8 +79,8 @@ def main() -> None:
     table = pd.DataFrame(rows)
     for score, values in table.groupby("score", sort=False):
         by_seed = values.groupby(["data", "method"], sort=False)["value"]
-        text = by_seed.agg(lambda v: f"{v.mean():.3f} ±{half_width(v.to_numpy()):.3f}")
-        common.show(f"{score}: mean and 95% interval over seeds", text.unstack(sort=False))
+        text = by_seed.agg(lambda v: f"{v.mean():.3f} ±{half_width(v.to_numpy()):.3f} ({len(v)})")
+        common.show(f"{score}: mean and 95% interval over (seeds)", text.unstack(sort=False))
     ours = table.query("method == 'cellarbor'").groupby(["data", "score"], sort=False)["value"]
     common.show("cellarbor's range over seeds", ours.agg(np.ptp).unstack(sort=False))
 

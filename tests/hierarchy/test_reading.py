@@ -30,7 +30,8 @@ FORMS = {
     + "all\tNA\n",
     "levels.csv": "Level 1;Level 2;Level 3;colour\nImmune;T;CD4/CD8;red\nImmune;T;γδ T;red\n"
     'Immune;"B, naive";;red\nStroma;1_Stroma;1_Stroma;red\n',
-    "paths.csv": 'My report\n# made today\npath\nImmune|T|CD4/CD8\nImmune|T|γδ T\n"Immune|B, naive"\nStroma\n',
+    "paths.csv": "My report\n# made today\n"
+    'path\nImmune|T|CD4/CD8\nImmune|T|γδ T\n"Immune|B, naive"\nStroma\n',
     "bare.txt": "Stroma\nImmune > T > CD4/CD8\nImmune > T > γδ T\nImmune > B, naive\n",
     "tree.nwk": "((('CD4/CD8','γδ T')T,'B, naive')Immune,Stroma)all;",
     "terms.obo": "format-version: 1.2\nontology: x\n\n[Term]\nid: all\n"
