@@ -4,12 +4,13 @@ import warnings
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import anndata
 import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import cophenet, linkage
-from scipy.sparse.linalg import ArpackNoConvergence
+from scipy.sparse.linalg import ArpackNoConvergence, eigsh
 from scipy.spatial.distance import squareform
 from sklearn.metrics import pairwise_distances
 from sklearn.preprocessing import normalize
@@ -47,7 +48,9 @@ def compare(name: str, data: Path | None, seed: int) -> list[dict]:
         "PCA Euclidean": pairwise_distances(points[cells]),
         "PHATE": pairwise_distances(peers.phate_potential(points, cells, seed)),
     }
-    with suppress(ArpackNoConvergence):  # on a graph of many components; the seed is then left out
+    # On a graph of many components scanpy's solver may never converge; that seed is left out.
+    bounded = partial(eigsh, maxiter=1000)
+    with suppress(ArpackNoConvergence), patch("scipy.sparse.linalg.eigsh", bounded):
         distances["scanpy"] = pairwise_distances(peers.scanpy_diffusion(points, seed)[cells])
     trees = {
         "cellarbor": _cophenetic(

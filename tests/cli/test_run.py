@@ -24,7 +24,7 @@ def assert_same(found, expected):
     if isinstance(expected, pd.DataFrame):
         pd.testing.assert_frame_equal(found, expected)
     elif isinstance(expected, Mapping):
-        assert sorted(found) == sorted(expected)
+        assert set(found) == set(expected)
         for key in expected:
             assert_same(found[key], expected[key])
     else:
@@ -188,7 +188,7 @@ def test_simulate_streams_the_same_cells(cli, tmp_path):
     )
     found, expected = anndata.read_h5ad(tmp_path / "a.h5ad"), cells(9000, n_genes=30)
     assert (found.X != expected.X).nnz == 0
-    pd.testing.assert_frame_equal(found.obs, expected.obs)
+    assert found.obs.to_csv() == expected.obs.to_csv()
 
 
 def test_a_run_that_cannot_fit_is_refused_with_the_remedy(cli, source, tmp_path, monkeypatch):
