@@ -1,5 +1,6 @@
 """Data and helpers that many tests share."""
 
+import signal
 import subprocess
 import sys
 import time
@@ -44,7 +45,12 @@ def wait_until(condition, seconds=120):
 
 def start(*arguments, log, **options):
     """The command as a process of its own, writing to `log`."""
-    with log.open("w") as file:
-        return subprocess.Popen(
-            [*COMMAND, *map(str, arguments)], stdout=file, stderr=file, **options
-        )
+    # Tests started in a shell's background ignore Ctrl-C, and a child would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with log.open("w") as file:
+            return subprocess.Popen(
+                [*COMMAND, *map(str, arguments)], stdout=file, stderr=file, **options
+            )
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -67,9 +67,9 @@ def test_the_page_works_offline_in_a_browser(cli, finished, tmp_path, browser):
     assert label.get_attribute("textContent").split("cell ")[0] in NAMES
     width = "const r = disk.layout.xaxis.range; return r[1] - r[0]"
     before = browser.execute_script(width)
-    webdriver.ActionChains(browser).click_and_hold().move_by_offset(30, 30).move_by_offset(
-        30, 30
-    ).release().perform()
+    plot = browser.find_element(By.CSS_SELECTOR, "#disk .nsewdrag")
+    drag = webdriver.ActionChains(browser).click_and_hold(plot)
+    drag.move_by_offset(30, -30).move_by_offset(30, -30).release().perform()
     wait_until(lambda: browser.execute_script(width) < before / 2, 10)
 
     assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []

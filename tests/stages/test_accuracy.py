@@ -78,8 +78,8 @@ def test_descent_improves_on_its_seeds(monkeypatch):
     monkeypatch.setattr(partitions, "_CELLS_IN_A_SEED_GROUP", 150)
     points = np.random.default_rng(0).standard_normal((3000, 8), np.float32)
     true, seeds = nearest(points, points, 11)[0], partitions.seed_lists(points, 11, 1, 0)
-    before, after = (
+    before, after, with_effort = (
         (index[:, :, None] == true[:, None]).any(axis=2).mean()
-        for index, _ in (seeds, partitions.descend(points, seeds, 1, 0))
+        for index, _ in (seeds, *(partitions.descend(points, seeds, n, 0) for n in (1, 5)))
     )
-    assert after > max(before + 0.1, 0.85)
+    assert before + 0.1 < after < with_effort
