@@ -108,7 +108,6 @@ def million(bench: Bench) -> None:
         "cellarbor": bench.ours("1m", cells),
         "with scores": bench.ours("1m-scored", cells, *SCORED),
     }
-    runs["one worker"] = bench.ours("1m-one", cells, *bench.cluster("cores: 1"))
     runs["scanpy"] = bench.theirs("1m-scanpy", "scanpy", cells)
     _table("A million cells", runs)
 
@@ -123,11 +122,17 @@ def ten_million(bench: Bench) -> None:
 
 
 def workers(bench: Bench) -> None:
-    cells = ("-n", 3_000_000)
-    runs = {
-        f"{n} workers": bench.ours(f"3m-{n}", cells, *bench.cluster(f"cores: {n}")) for n in (2, 1)
-    }
-    _table("Three million cells", runs)
+    """In turns, as the speed of a shared machine drifts by more than the ratio's margin."""
+    cells = ("-n", 1_000_000)
+    turns = pd.DataFrame(
+        {
+            n: bench.ours(f"1m-{n}-turn{turn}", cells, *bench.cluster(f"cores: {n}"))["seconds"]
+            for n in (1, 2)
+        }
+        for turn in range(3)
+    )
+    turns.loc["fastest"] = turns.min()
+    common.show("Seconds for a million cells, by workers", turns.assign(ratio=turns[1] / turns[2]))
 
 
 def counts(bench: Bench) -> None:

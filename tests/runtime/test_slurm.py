@@ -1,6 +1,7 @@
 """On a real Slurm, listening on loopback."""
 
 import asyncio
+import os
 import signal
 import subprocess
 import time
@@ -153,6 +154,16 @@ def test_keys_threads_checks_and_adaptive_scaling(slurm, tmp_path, monkeypatch):
         context.map("sleeping", time.sleep, [(0.1,)] * 12)
         assert (tmp_path / "logs/worker2.sh").exists()
         wait_until(lambda: len(slurm()) == 1)
+    assert slurm() == []
+
+
+def test_a_job_of_two_cores_holds_two_workers_that_keep_their_heap(slurm, tmp_path):
+    with open_context(tmp_path, ClusterConfig(**RESOURCES | {"jobs": 1, "cores": 2})) as context:
+        wait_until(lambda: list(context.client.nthreads().values()) == [1, 1])
+        assert len(slurm()) == 1
+        assert set(context.client.run(os.getenv, "NUMBA_NUM_THREADS").values()) == {"1"}
+        kept_bytes = context.client.run(os.getenv, "MALLOC_TRIM_THRESHOLD_").values()
+        assert min(map(int, kept_bytes)) > 2**24
     assert slurm() == []
 
 

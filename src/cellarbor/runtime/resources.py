@@ -19,6 +19,10 @@ WORKER_ENVIRONMENT = {
     "MKL_NUM_THREADS": "1",
     "VECLIB_MAXIMUM_THREADS": "1",
     "NUMBA_NUM_THREADS": "1",
+    # What glibc settles on by itself. In a job of several cores Dask's nanny would lower it,
+    # and every large array would then be paged in anew.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**26),
     # Dask's sampling profiler costs a few percent, and nothing here reads it.
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
     # Most of a worker's memory is not Dask's to spill, so a paused worker would never resume.
