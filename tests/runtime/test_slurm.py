@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -172,4 +173,22 @@ def test_workers_retire_ahead_of_their_walltime(slurm, tmp_path, caplog):
     with open_context(tmp_path, ClusterConfig(**RESOURCES | {"walltime": "18s"}, replacements=0)):
         wait_until(lambda: "worker1 retired ahead of its walltime" in caplog.text, 60)
         wait_until(lambda: (tmp_path / "logs/worker2.sh").exists())
+    assert slurm() == []
+
+
+def test_keys_are_removed_while_a_busy_worker_is_still_ending(slurm, tmp_path):
+    """A cancelled driver is killed after the same grace time as its workers."""
+    work, started = tmp_path / "work", tmp_path / "started"
+
+    def jobs_left_once_the_keys_are_gone():
+        wait_until(lambda: not (work / "keys").exists())
+        return slurm()
+
+    with ThreadPoolExecutor(1) as watcher:
+        with open_context(work, ClusterConfig(**RESOURCES)) as context:
+            busy = context.client.submit(lambda: (started.touch(), time.sleep(60)))
+            wait_until(started.exists)
+            assert not busy.done()
+            left = watcher.submit(jobs_left_once_the_keys_are_gone)
+        assert len(left.result()) == 1
     assert slurm() == []

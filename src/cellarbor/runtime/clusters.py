@@ -154,5 +154,8 @@ def _own_workers(stack: ExitStack, config: ClusterConfig, folder: Path) -> Clust
         scratch = tempfile.TemporaryDirectory(prefix="cellarbor-", dir=config.scratch)
         launcher = ProcessLauncher(address, memory, keys, folder, stack.enter_context(scratch))
     check = stack.enter_context(Keeper(launcher, own.scheduler, config, n_jobs, folder).running())
+    if keys:
+        # A cancelled driver may be killed while it waits for its workers to end, so keys go first.
+        stack.callback(tls.remove_keys, folder)
     client = stack.enter_context(Client(address, security=security, set_as_default=False))
     return Cluster(client, check)

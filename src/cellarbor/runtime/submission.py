@@ -14,7 +14,7 @@ from types import FrameType
 import psutil
 
 from cellarbor.errors import InputError, OutOfTime
-from cellarbor.runtime import queues
+from cellarbor.runtime import queues, tls
 from cellarbor.runtime.cluster_config import ClusterConfig
 from cellarbor.runtime.launchers import (
     cancel_and_wait,
@@ -22,7 +22,7 @@ from cellarbor.runtime.launchers import (
     log_folder,
     safety_margin,
 )
-from cellarbor.store.files import remove, write_json
+from cellarbor.store.files import write_json
 from cellarbor.store.work_folder import WorkFolder, read_record
 
 SECONDS_LEFT = "CELLARBOR_SECONDS_LEFT"
@@ -92,7 +92,7 @@ def cancel_run(folder: Path) -> list[str]:
             f"{holder.get('host')}. Stop it there, with Ctrl-C or kill"
         )
     jobs += cancel_recorded_workers(folder)
-    remove(folder / "keys")
+    tls.remove_keys(folder)
     return jobs
 
 

@@ -16,6 +16,10 @@ def key_files(folder: Path) -> KeyFiles:
     return KeyFiles(ca=certificate, cert=certificate, key=folder / "keys" / "key.pem")
 
 
+def remove_keys(folder: Path) -> None:
+    remove(key_files(folder).key.parent)
+
+
 def security_from(files: KeyFiles) -> Security:
     pairs = {
         f"tls_{role}_{part}": str(path)
@@ -29,7 +33,7 @@ def security_from(files: KeyFiles) -> Security:
 def temporary_keys(folder: Path) -> Iterator[KeyFiles]:
     """Key files in `folder` that only their owner can read, removed afterwards."""
     files, made = key_files(folder), Security.temporary()
-    remove(files.key.parent)
+    remove_keys(folder)
     files.key.parent.mkdir(mode=0o700)
     try:
         for path, text in (files.cert, made.tls_worker_cert), (files.key, made.tls_worker_key):
@@ -37,7 +41,7 @@ def temporary_keys(folder: Path) -> Iterator[KeyFiles]:
             path.write_text(text)
         yield files
     finally:
-        remove(files.key.parent)
+        remove_keys(folder)
 
 
 def worker_arguments(files: KeyFiles | None) -> list[str]:
