@@ -71,7 +71,8 @@ def is_searching(folder):
 
 
 def test_cancelled_workers_are_replaced(cli, slurm, words, folder):
-    driver = start("run", *words(), log=folder / "log")
+    # Neither worker may join before the driver first looks at the queue.
+    driver = start("run", *words(setup="[sleep 5]"), log=folder / "log")
     wait_until(lambda: is_searching(folder) or driver.poll())
     subprocess.run(["scancel", *slurm()], check=True)
     assert driver.wait() == 0, (folder / "log").read_text()
