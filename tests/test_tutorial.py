@@ -11,6 +11,7 @@ PAGE = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.xdist_group("numba")
 def test_the_tutorial_runs(ca, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(plt, "show", lambda: None)

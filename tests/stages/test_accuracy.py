@@ -71,6 +71,7 @@ def test_pynndescent_in_partitions_gives_one_result_on_one_or_two_workers(ca, cl
     assert f"kNN recall {health['recall']:.2f}" in printed
 
 
+@pytest.mark.xdist_group("numba")
 def test_descent_improves_on_its_seeds(monkeypatch):
     from cellarbor.diffusion import partitions
     from cellarbor.diffusion.nearest import nearest

@@ -116,6 +116,7 @@ def test_a_type_in_the_wrong_group_is_named(ca, finished):
     ]
 
 
+@pytest.mark.xdist_group("numba")
 def test_scanpy_takes_the_graph_the_dendrogram_and_the_cuts(ca, finished, tmp_path):
     ca.tl.neighbors(finished, n_neighbors=8)
     knn, graph = finished.obsp["hdd_knn"], finished.obsp["hdd_distances"]
