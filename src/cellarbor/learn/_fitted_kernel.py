@@ -84,11 +84,8 @@ def fit_kernel(
         raise InputError(f"outside must be auto, raise, clip or map, not {outside!r}")
     if not (c > 0 and width > 0):
         raise InputError(f"c and width must be positive, not {c} and {width}")
-    c, params, norms = (
-        1.0 if name == "klein_poly" else c,
-        dict(params or {}),
-        np.linalg.norm(X, axis=1),
-    )
+    c = 1.0 if name == "klein_poly" else c
+    params, norms = dict(params or {}), np.linalg.norm(X, axis=1)
     if outside == "auto":
         outside = "clip" if norms.max() < 1 else "map"
     kernel = FittedKernel(name, c, params, outside, tangent_scale=0.5 / _typical(norms))

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 from itertools import product
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import log_expit, softmax
@@ -12,16 +12,17 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from cellarbor._errors import InputError
 from cellarbor.learn._fitted_kernel import INDEFINITE, fit_kernel
 from cellarbor.learn._nystroem import HyperbolicNystroem
-from cellarbor.learn._one_versus_all import (
-    Weights,
-    platt_scaling,
-    solve_dual,
-    solve_primal,
-    stratified_folds,
-)
+from cellarbor.learn._one_versus_all import platt_scaling, stratified_folds
+from cellarbor.learn._problems import OnFeatures, OnTheGram, Problem
 
 MOST_ROWS_WITHOUT_NYSTROEM = 30_000
 _VALUES_IN_A_BLOCK = 2**23
+
+
+class _Calibration(NamedTuple):
+    slopes: np.ndarray
+    offsets: np.ndarray
+    accuracy: float
 
 
 class HyperbolicSVC(ClassifierMixin, BaseEstimator):
@@ -98,60 +99,42 @@ class HyperbolicSVC(ClassifierMixin, BaseEstimator):
             raise InputError(f"beyond {MOST_ROWS_WITHOUT_NYSTROEM:,} rows, give n_components")
         return X, classes
 
-    def _fit(
-        self,
-        X: np.ndarray,
-        classes: np.ndarray,
-        c: float,
-        C: float,
-        width: float,
-        final: bool = True,
-    ) -> None:
-        settings = {"kernel_params": self.kernel_params, "outside": self.outside, "width": width}
-        if self.n_components:
-            nystroem = HyperbolicNystroem(
-                self.kernel,
-                c=c,
-                n_components=self.n_components,
-                random_state=self.random_state,
-                **settings,  # type: ignore[arg-type]
-            )
-            inputs, self.kernel_ = np.asarray(nystroem.fit_transform(X)), nystroem.kernel_
-        else:
-            self.kernel_ = fit_kernel(X, self.kernel, c, self.kernel_params, self.outside, width)
-            inputs = self.kernel_(self.kernel_.place(X), self.kernel_.place(X))
+    def _problem(self, X: np.ndarray, classes: np.ndarray, c: float, width: float) -> Problem:
         targets = classes[:, None] == np.arange(len(self.classes_))
         targets = targets[:, 1:] if len(self.classes_) == 2 else targets
+        if not self.n_components:
+            kernel = fit_kernel(X, self.kernel, c, self.kernel_params, self.outside, width)
+            return OnTheGram.of(kernel, X, targets, self._is_krein())
+        nystroem = HyperbolicNystroem(
+            self.kernel,
+            c=c,
+            width=width,
+            kernel_params=self.kernel_params,
+            outside=self.outside,
+            n_components=self.n_components,
+            random_state=self.random_state,
+        )
+        return OnFeatures(nystroem, np.asarray(nystroem.fit_transform(X)), targets)
 
-        def solve(rows: np.ndarray) -> Weights:
-            if self.n_components:
-                return solve_primal(inputs[rows], targets[rows], C)
-            return solve_dual(inputs[np.ix_(rows, rows)], targets[rows], C, self._is_krein())
-
+    def _calibrate(self, problem: Problem, classes: np.ndarray, C: float) -> _Calibration:
         folds = stratified_folds(classes, self.cv, check_random_state(self.random_state))
-        held_out = np.empty(targets.shape)
+        held_out = np.empty(problem.targets.shape)
         for fold in np.unique(folds):
-            coefficients, intercepts = solve(folds != fold)
-            tested = inputs[folds == fold]
-            tested = tested if self.n_components else tested[:, folds != fold]
-            held_out[folds == fold] = tested @ coefficients + intercepts
-        slopes, offsets = platt_scaling(held_out, targets)
-        self.held_out_accuracy_ = float(np.mean(_best(held_out * slopes + offsets) == classes))
-        if not final:
-            return
-        coefficients, intercepts = solve(np.ones(len(X), bool))
-        self.support_points_ = self.kernel_.place(X)
-        moved = (self.support_points_ != X).any(axis=1) & (self.kernel_.outside == "clip")
-        self.share_clipped_ = float(moved.mean())
-        if self.n_components:
-            self.support_points_, coefficients = (
-                nystroem.components_,
-                nystroem.projection_ @ coefficients,
-            )
+            held_out[folds == fold] = problem.held_out(folds == fold, C)
+        slopes, offsets = platt_scaling(held_out, problem.targets)
+        accuracy = float(np.mean(_best(held_out * slopes + offsets) == classes))
+        return _Calibration(slopes, offsets, accuracy)
+
+    def _fit(self, X: np.ndarray, classes: np.ndarray, c: float, C: float, width: float) -> None:
+        problem = self._problem(X, classes, c, width)
+        slopes, offsets, self.held_out_accuracy_ = self._calibrate(problem, classes, C)
+        points, (coefficients, intercepts) = problem.solved(C)
         is_used = coefficients.any(axis=1)
-        self.support_points_ = self.support_points_[is_used]
+        self.kernel_, self.support_points_ = problem.kernel, points[is_used]
         self.dual_coef_ = coefficients[is_used] * slopes
         self.intercept_ = intercepts * slopes + offsets
+        moved = (self.kernel_.place(X) != X).any(axis=1) & (self.kernel_.outside == "clip")
+        self.share_clipped_ = float(moved.mean())
 
     def _logits(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -223,9 +206,9 @@ class HyperbolicSVCCV(HyperbolicSVC):
     def fit(self, X: Any, y: Any) -> Self:
         X, classes = self._training_data(X, y)
         self.cv_results_ = {}
-        for choice in product(self.cs, self.Cs, self.widths):
-            self._fit(X, classes, *choice, final=False)
-            self.cv_results_[choice] = self.held_out_accuracy_
+        for c, C, width in product(self.cs, self.Cs, self.widths):
+            problem = self._problem(X, classes, c, width)
+            self.cv_results_[c, C, width] = self._calibrate(problem, classes, C).accuracy
         self.c_, self.C_, self.width_ = max(self.cv_results_, key=self.cv_results_.__getitem__)
         self._fit(X, classes, self.c_, self.C_, self.width_)
         return self
