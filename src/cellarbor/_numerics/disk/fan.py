@@ -56,7 +56,8 @@ def from_polar(angle: np.ndarray, radius: np.ndarray) -> np.ndarray:
 
 
 def to_polar(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    x, y = places.T
+    """Angle and radius. The angle runs clockwise from the top, which no clade's patch crosses."""
+    x, y = places[..., 0], places[..., 1]
     return np.arctan2(x, y) % (2 * np.pi), np.hypot(x, y)
 
 

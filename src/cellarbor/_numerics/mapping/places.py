@@ -3,7 +3,7 @@
 import numpy as np
 
 from cellarbor._numerics.ball import ball_coordinates
-from cellarbor._numerics.disk.fan import HUB
+from cellarbor._numerics.disk.fan import HUB, from_polar, to_polar
 from cellarbor._numerics.mapping.votes import as_rows
 
 # Of the hub's radius: where a cell that stops at the root sits, and one that all but arrives.
@@ -21,9 +21,7 @@ def ball_midpoints(ball: np.ndarray, index: np.ndarray, weights: np.ndarray) -> 
 
 
 def polar(places: np.ndarray) -> np.ndarray:
-    """Angle and radius. The angle runs clockwise from the top, which no clade's patch crosses."""
-    x, y = places[..., 0], places[..., 1]
-    return np.stack([np.arctan2(x, y) % (2 * np.pi), np.hypot(x, y)], axis=-1)
+    return np.stack(to_polar(places), axis=-1)
 
 
 def polar_means(places: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -36,4 +34,4 @@ def on_the_disk(angle_and_radius: np.ndarray, progress: np.ndarray) -> np.ndarra
     angle, radius = angle_and_radius.T
     in_the_hub = HUB * (_INNERMOST + (_OUTERMOST - _INNERMOST) * progress)
     radius = np.where(progress < 1, in_the_hub, radius)
-    return np.column_stack([radius * np.sin(angle), radius * np.cos(angle)]).astype(np.float32)
+    return from_polar(angle, radius).astype(np.float32)
