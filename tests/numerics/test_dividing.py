@@ -12,13 +12,17 @@ from sklearn.preprocessing import normalize
 from benchmarks.common import best_f1
 from cellarbor._numerics import boundaries, one_population
 from cellarbor._numerics.average_linkage import average_linkage
-from cellarbor._numerics.boundaries import DISTINCT, GRADED, UNSUPPORTED, Boundary, judge
+from cellarbor._numerics.boundaries import DISTINCT, GRADED, UNSUPPORTED, Boundary, Side
 from cellarbor._numerics.depth import drift as drift_of
 from cellarbor._numerics.depth import log_depth as log_depth_of
 from cellarbor._numerics.dividing import Cells, divide
 from cellarbor._numerics.genealogy import Genealogy, divide_to_the_end
 from cellarbor._numerics.graph_groups import groups_by_edges
 from cellarbor._numerics.own_axes import own_axes
+
+
+def judge(first, second, least_effect):
+    return boundaries.judge(Side(first), Side(second), least_effect)
 
 
 def populations(means, sizes, seed=0):
@@ -43,10 +47,27 @@ def test_the_effect_is_the_true_separation(apart, verdict):
 def test_a_cell_has_no_say_in_the_direction_that_judges_it():
     first, second = np.random.default_rng(0).standard_normal((2, 30, 200))
     assert abs(judge(first, second, 1).effect) < 0.8  # fitted on all cells, it would be above 3
-    before = boundaries.held_out_positions(first, second)[0]
+    before = boundaries.held_out_positions(Side(first), Side(second))[0]
     first[0] += 100
-    after = boundaries.held_out_positions(first, second)[0]
+    after = boundaries.held_out_positions(Side(first), Side(second))[0]
     np.testing.assert_allclose(after[1:6], before[1:6], atol=1e-6)  # the rest of its fold
+
+
+@given(st.integers(0, 2**31), st.integers(0, 2))
+def test_held_out_positions_are_fishers_on_the_projected_cells(seed, n_removed):
+    rng = np.random.default_rng(seed)
+    sides = rng.normal(50, 1, (23, 6)), rng.normal(51, 2, (41, 6))
+    basis = np.linalg.qr(rng.standard_normal((6, 6)))[0][:, n_removed:]
+    found = boundaries.held_out_positions(*map(Side, sides), basis @ basis.T)
+    sides, expected = [side @ basis @ basis.T for side in sides], ([], [])
+    for fold in range(5):
+        seen = [np.delete(side, slice(fold, None, 5), axis=0) for side in sides]
+        low, high = (side.mean(axis=0) for side in seen)
+        scatter = sum(len(side) * np.cov(side.T, ddof=0) for side in seen)
+        direction = np.linalg.solve(boundaries.shrunk(scatter, sum(map(len, seen))), high - low)
+        for side, positions in zip(sides, expected, strict=True):
+            positions.extend((side[fold::5] - low) @ direction / ((high - low) @ direction))
+    np.testing.assert_allclose(np.concatenate(found), np.concatenate(expected), atol=1e-9)
 
 
 def test_the_halves_of_a_gaussian_differ_but_are_one_population():

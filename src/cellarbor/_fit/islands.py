@@ -59,7 +59,7 @@ def _drawn(role: np.ndarray, cap: int, rng: np.random.Generator) -> np.ndarray:
 
 def _judged(cells: Cells, is_inside: np.ndarray) -> Boundary:
     cells = narrowed(cells)[0]
-    return cells.boundary(np.flatnonzero(is_inside), np.flatnonzero(~is_inside), np.inf)
+    return cells.boundary(cells.group(is_inside), cells.group(~is_inside), np.inf)
 
 
 def find_islands(

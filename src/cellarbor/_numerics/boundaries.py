@@ -40,28 +40,39 @@ def shrunk(scatter: np.ndarray, count: float | np.ndarray) -> np.ndarray:
     return (scatter + prior * level * np.eye(width)) / (count + prior)
 
 
-def held_out_positions(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
-    """Each cell along Fisher's direction, as the other folds give it: about 0 and 1 on average.
+class Side:
+    """A group's cells in folds, with the sums that every comparison of it needs.
 
     The rows must come in random order, as folds take them in turn.
     """
-    centre = first.mean(axis=0)
-    folds = [[side[f::N_FOLDS] - centre for f in range(N_FOLDS)] for side in (first, second)]
-    counts = np.array([[len(fold) for fold in side] for side in folds])
-    sums = np.array([[fold.sum(axis=0) for fold in side] for side in folds])
-    squares = np.array([[fold.T @ fold for fold in side] for side in folds]).sum(axis=0)
-    n = counts.sum(axis=1, keepdims=True) - counts
-    means = (sums.sum(axis=1, keepdims=True) - sums) / n[..., None]
-    scatters = (
-        squares.sum(axis=0) - squares - np.einsum("sfi,sfj->fij", means * n[..., None], means)
-    )
-    differences = means[1] - means[0]
-    directions = np.linalg.solve(shrunk(scatters, n.sum(axis=0)), differences[..., None])[..., 0]
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.size, self.centre = len(values), values.sum(axis=0, dtype=float) / max(len(values), 1)
+        self.folds = [values[f::N_FOLDS] - self.centre for f in range(N_FOLDS)]
+        sums = np.array([fold.sum(axis=0) for fold in self.folds])
+        squares = np.array([fold.T @ fold for fold in self.folds])
+        self.counts = self.size - np.array([len(fold) for fold in self.folds])
+        """Without each fold, as are the means and the scatters."""
+        self.means = (sums.sum(axis=0) - sums) / np.maximum(self.counts, 1)[:, None]
+        between = np.einsum("f,fi,fj->fij", self.counts, self.means, self.means)
+        self.scatters = squares.sum(axis=0) - squares - between
+
+
+def held_out_positions(
+    first: Side, second: Side, projection: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """Each cell along Fisher's direction, as the other folds give it: about 0 and 1 on average."""
+    apart, scatters = second.centre - first.centre, first.scatters + second.scatters
+    differences = apart + second.means - first.means
+    if projection is not None:
+        differences, scatters = differences @ projection, projection @ scatters @ projection
+    covariances = shrunk(scatters, first.counts + second.counts)
+    directions = np.linalg.solve(covariances, differences[..., None])[..., 0]
     directions /= np.maximum((differences * directions).sum(axis=1, keepdims=True), 1e-300)
-    origins = (means[0] * directions).sum(axis=1)
     return [
-        np.concatenate([side[f] @ directions[f] - origins[f] for f in range(N_FOLDS)])
-        for side in folds
+        np.concatenate([side.folds[f] @ directions[f] + origins[f] for f in range(N_FOLDS)])
+        for side, shift in ((first, 0), (second, apart))
+        for origins in [((shift - first.means) * directions).sum(axis=1)]
     ]
 
 
@@ -77,22 +88,27 @@ def _valley(first: np.ndarray, second: np.ndarray) -> float:
     low, high = np.median(first), np.median(second)
     if high <= low:
         return -np.inf
-    scaled = (np.concatenate([first, second]) - low) / (high - low)
-    places = np.linspace(0, 1, _PLACES_BETWEEN)
-    kernel = np.exp(-np.minimum((_WIDTHS_BETWEEN * (places[:, None] - scaled)) ** 2 / 2, 30))
+    scaled = np.clip((np.concatenate([first, second]) - low) / (high - low), -1, 2).astype("f")
+    places = np.linspace(0, 1, _PLACES_BETWEEN, dtype="f")
+    kernel = np.exp(np.maximum((places[:, None] - scaled) ** 2 * (-(_WIDTHS_BETWEEN**2) / 2), -30))
     # Scaled so that it varies as a Poisson count, whose root has a standard error of a half.
-    counts = np.sqrt(2) * kernel.sum(axis=1) + 3 / 8
+    counts = np.sqrt(2) * kernel.sum(axis=1).astype(float) + 3 / 8
     peaks = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
     at = (counts / peaks).argmin()
     margin = (np.sqrt(GAP_DEPTH * peaks[at]) - np.sqrt(counts[at])) / np.sqrt((1 + GAP_DEPTH) / 4)
     return float(margin)
 
 
-def judge(first: np.ndarray, second: np.ndarray, least_effect: float) -> Boundary:
-    """Distinct with a gap; else graded if the effect is at least `least_effect`."""
-    if min(len(first), len(second)) < FEWEST_CELLS:
+def judge(
+    first: Side, second: Side, least_effect: float, projection: np.ndarray | None = None
+) -> Boundary:
+    """Distinct with a gap; else graded if the effect is at least `least_effect`.
+
+    With a `projection`, only what it keeps of the cells counts.
+    """
+    if min(first.size, second.size) < FEWEST_CELLS:
         return UNTESTED
-    positions = held_out_positions(first, second)
+    positions = held_out_positions(first, second, projection)
     (effect, error), margin = _effect(*positions), _valley(*positions)
     if (support := float(ndtr(margin))) >= _GAP_SUPPORT:
         return Boundary(DISTINCT, support, effect)

@@ -20,6 +20,7 @@ from cellarbor._numerics.boundaries import (
     UNSUPPORTED,
     UNTESTED,
     Boundary,
+    Side,
     judge,
     shrunk,
 )
@@ -40,6 +41,12 @@ _ASSIGNING_ROUNDS = 3
 _FEWEST_DIVIDED = 3 * FEWEST_CELLS
 
 Pair = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Group:
+    side: Side
+    drift: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -76,16 +83,19 @@ class Cells:
         taken: list = [None if values is None else values[rows] for values in arrays]
         return Cells(taken[0], taken[1], taken[2], taken[3], self.lone_genes)
 
-    def boundary(self, first: np.ndarray, second: np.ndarray, least_effect: float) -> Boundary:
-        sides = [self.values[rows].astype(float) for rows in (first, second)]
-        if self.drift is not None:
-            direction = self.drift[first].mean(axis=0) + self.drift[second].mean(axis=0)
-            sides = [depth.across(side, direction) for side in sides]
+    def group(self, rows: np.ndarray) -> Group:
+        drift = None if self.drift is None else self.drift[rows].mean(axis=0, dtype=float)
+        return Group(Side(self.values[rows]), drift)
+
+    def boundary(self, first: Group, second: Group, least_effect: float) -> Boundary:
+        """Neither depth nor one lone gene may make the difference."""
+        kept = None
+        if first.drift is not None and second.drift is not None:
+            kept = depth.across(np.eye(len(first.drift)), first.drift + second.drift)
             if self.lone_genes is not None and len(self.lone_genes):
-                difference = sides[0].mean(axis=0) - sides[1].mean(axis=0)
-                gene = depth.most_aligned(depth.across(self.lone_genes, direction), difference)
-                sides = [depth.across(side, gene) for side in sides]
-        return judge(sides[0], sides[1], least_effect)
+                difference = (first.side.centre - second.side.centre) @ kept
+                kept = depth.across(kept, depth.most_aligned(self.lone_genes @ kept, difference))
+        return judge(first.side, second.side, least_effect, kept)
 
     def support_for(self, groups: np.ndarray) -> float:
         values = self.values.astype(float)
@@ -124,10 +134,14 @@ class _Merging:
     def __init__(self, cells: Cells, groups: np.ndarray, least_effect: float) -> None:
         self.cells, self.groups, self.least_effect = cells, groups.copy(), least_effect
         self.refused = UNTESTED
+        self._members: dict[int, Group] = {}
         self._judged: dict[Pair, Boundary] = {}
 
     def boundaries(self) -> dict[Pair, Boundary]:
-        members = {int(g): np.flatnonzero(self.groups == g) for g in np.unique(self.groups)}
+        self._members = members = {
+            group: self._members.get(group) or self.cells.group(self.groups == group)
+            for group in np.unique(self.groups).tolist()
+        }
         for a, b in combinations(members, 2):
             if (a, b) not in self._judged:
                 self._judged[a, b] = self.cells.boundary(members[a], members[b], self.least_effect)

@@ -11,7 +11,7 @@ from cellarbor._engine.context import Context
 from cellarbor._io.columns import as_stored
 from cellarbor._model.clades import Clades
 from cellarbor._model.result import Result
-from cellarbor._numerics.boundaries import DISTINCT, FEWEST_CELLS, judge
+from cellarbor._numerics.boundaries import DISTINCT, FEWEST_CELLS, Side, judge
 from cellarbor._numerics.dividing import LEAST_EFFECT, Cells, narrowed
 
 _LEAST_SHARE = 0.02
@@ -62,7 +62,7 @@ def _candidates(result: Result, counts: np.ndarray) -> list[_Split]:
 def _gaps(points: np.ndarray, sides: list[tuple[np.ndarray, np.ndarray]]) -> list[float]:
     """The effect of each split, or NaN where there is no gap."""
     values = narrowed(Cells(points, points))[0].values.astype(float)
-    found = [judge(values[one], values[other], LEAST_EFFECT) for one, other in sides]
+    found = [judge(Side(values[one]), Side(values[other]), LEAST_EFFECT) for one, other in sides]
     return [boundary.effect if boundary.verdict == DISTINCT else np.nan for boundary in found]
 
 
