@@ -1,15 +1,21 @@
 import logging
 import time
 
+import anndata
+import numpy as np
 import pytest
 
 from cellarbor._analyses.scoring.stage import SCORES
+from cellarbor._cluster.config import ClusterConfig
 from cellarbor._engine import progress
 from cellarbor._engine.forecast import Forecast
 from cellarbor._fit.pipeline import FITTING_STEPS
+from cellarbor._io.dataset import HeldDataset
 from cellarbor._model.config import Config
 from cellarbor._model.sizes import Sizes
 from cellarbor._tasks.cost import stage_seconds
+from cellarbor._tasks.plan import make_plan
+from cellarbor._tasks.room import fit_cluster
 
 
 def sizes(n_cells=1_000_000, **settings):
@@ -30,6 +36,14 @@ def test_workers_help_until_the_blocks_run_out_and_share_a_zarr_output():
     assert sum(one.values()) / 2 < sum(two.values()) < sum(one.values())
     assert more == all_blocks
     assert stage_seconds(sizes(), 16, is_spread=True)["output"] < more["output"] == one["output"]
+
+
+@pytest.mark.parametrize(("gibibytes", "n_workers"), [(14, 1), (23, 2), (200, 4)])
+def test_the_exact_method_gets_as_many_workers_as_fit(monkeypatch, gibibytes, n_workers):
+    monkeypatch.setattr("cellarbor._cluster.clusters.available_cores", lambda: 4)
+    cells = anndata.AnnData(shape=(20_000, 0), obsm={"E": np.ones((20_000, 50), np.float32)})
+    plan = make_plan(HeldDataset(cells), Config(rep="E", method="exact"))
+    assert fit_cluster(plan, ClusterConfig(memory=f"{gibibytes}GiB")).cores == n_workers
 
 
 def test_the_time_ahead_follows_the_pace_so_far_and_leaves_out_skipped_stages():

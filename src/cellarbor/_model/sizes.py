@@ -94,6 +94,10 @@ class Sizes:
         return self.cells if self.is_exact else self.landmarks
 
     @property
+    def spectrum_bytes(self) -> int:
+        return 8 * self.states**2
+
+    @property
     def reading_bytes(self) -> int:
         """To read and convert one piece of the matrix."""
         return 48 * min(rows_read_at_once(self.columns), self.cells) * self.values // self.cells

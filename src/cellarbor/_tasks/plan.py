@@ -23,6 +23,7 @@ from cellarbor._tasks.session import MOST_CELLS_IN_PROCESS
 
 # A process with the libraries loaded, compiled code included, and the allocator's slack.
 _BASE_BYTES = 650 * 2**20
+_COPIES_OF_THE_SPECTRUM = 3
 _MOST_VALUES_IN_PROCESS = 50_000_000
 
 
@@ -44,6 +45,11 @@ class Plan:
     @property
     def worker_bytes(self) -> int:
         return max(self.stage_bytes.values())
+
+    @property
+    def driver_bytes_beside_workers(self) -> int:
+        """The driver reads the spectrum only once the workers have passed their peak."""
+        return self.driver_bytes - _COPIES_OF_THE_SPECTRUM * self.size.spectrum_bytes
 
     def describe(self, n_workers: int) -> str:
         seconds = sum(stage_seconds(self.size, n_workers, self.is_spread).values())
@@ -96,7 +102,7 @@ def make_plan(dataset: Dataset, config: Config, slim: bool = False, output: Path
     added = 8 * k + 8 * edges + 8 * min(edges, m) + 4 * config.ball_dimensions + 40
     added += 4 * width * bool(config.integrate)
     scaffolding = 1.3 * (4 * width + 16 * k + 24) if size.is_partitioned else 12 * k
-    spectrum = 8 * size.states**2
+    spectrum = size.spectrum_bytes
     copied = sum(map(size_on_disk, dataset.paths))
     if slim:
         copied = min(copied, n * (100 + 4 * width * len(dataset.keys("obsm"))))
@@ -107,7 +113,7 @@ def make_plan(dataset: Dataset, config: Config, slim: bool = False, output: Path
         remedies={step.name: step.remedy for step in steps if step.remedy},
         driver_bytes=_BASE_BYTES
         + 110 * n
-        + 3 * spectrum
+        + _COPIES_OF_THE_SPECTRUM * spectrum
         + 40 * size.block * edges
         + 600 * m * width,
         work_bytes=int(

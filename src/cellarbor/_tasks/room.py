@@ -16,7 +16,7 @@ def fit_cluster(plan: Plan, cluster: ClusterConfig) -> ClusterConfig:
     if cluster.kind == "existing":
         return cluster
     if cluster.kind == "local" and not (cluster.jobs or cluster.cores):
-        room = (cluster.memory or available_memory()) - plan.driver_bytes
+        room = (cluster.memory or available_memory()) - plan.driver_bytes_beside_workers
         cores = min(local_workers(cluster)[0], max(room // plan.worker_bytes, 1))
         cluster = cluster.model_copy(update={"cores": cores})
     cores = cluster.cores or 1
