@@ -16,6 +16,7 @@ from cellarbor import InputError
 from cellarbor._engine import resources
 from cellarbor._engine.regrouping import row_major
 from cellarbor._io import file_matrix
+from cellarbor._numerics.compiling import ensure_numba_cache
 
 SMALL = {"n_landmarks": 32, "n_genes": 40, "n_pcs": 10}
 
@@ -179,5 +180,5 @@ def test_numba_caches_elsewhere_if_the_installation_is_read_only(monkeypatch, tm
     monkeypatch.setattr(os, "environ", {})
     monkeypatch.setattr(os, "access", lambda path, mode: False)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    resources.ensure_numba_cache()
+    ensure_numba_cache()
     assert os.environ["NUMBA_CACHE_DIR"] == str(next(tmp_path.iterdir()))

@@ -13,16 +13,31 @@ def recall(points, index):
     return (index[:, :, None] == true[:, None]).any(axis=2).mean()
 
 
-@given(st.integers(0, 2**31), st.integers(1, 6))
-def test_shortlists_keep_the_least_of_all_offers(seed, k):
-    rng, best = np.random.default_rng(seed), Shortlists(7, 9, k)
-    squared = np.where(rng.random((7, 9)) < 0.6, rng.random((7, 9), np.float32), np.inf)
-    for offered in np.array_split(rng.permutation(np.argwhere(squared < np.inf)), 3):
-        best.offer(offered[:, 0], squared[tuple(offered.T)], offered[:, 1])
-        found = best.settle()
-    least = np.sort(squared, axis=1)[:, :k]
-    np.testing.assert_array_equal(found, np.where(least < np.inf, squared.argsort()[:, :k], -1))
-    np.testing.assert_array_equal(best.bar, least[:, -1])
+@given(st.integers(0, 2**31), st.integers(1, 20), st.sampled_from([3, 9, 700, 1700]))
+def test_shortlists_keep_the_least_of_all_offers(seed, k, n_candidates):
+    rng, best = np.random.default_rng(seed), Shortlists(7, k)
+    scores = rng.permutation(7 * n_candidates).reshape(7, -1).astype(np.float32)
+    for offered in np.array_split(rng.permutation(n_candidates), 3):
+        queries, offsets = rng.permutation(7)[:5], rng.integers(-9, 9, 5).astype(np.float32)
+        best.offer(queries, offered, scores[np.ix_(queries, offered)] - offsets[:, None], offsets)
+        scores[np.ix_(np.setdiff1d(range(7), queries), offered)] = np.inf
+    scores = np.pad(scores, ((0, 0), (0, k)), constant_values=np.inf)
+    least = np.sort(scores, axis=1)[:, :k]
+    np.testing.assert_array_equal(best.scores, least)
+    np.testing.assert_array_equal(best.index, np.where(least < np.inf, scores.argsort()[:, :k], -1))
+
+
+@given(st.integers(0, 2**31))
+def test_a_point_is_offered_once_to_each_point_that_it_found(seed):
+    rng = np.random.default_rng(seed)
+    true = cdist(*[rng.random((30, 2))] * 2).astype(np.float32)
+    is_found = rng.random((30, 30)).argsort(axis=1) < 4
+    index = np.where(is_found, true, np.inf).argsort(axis=1)[:, :4].astype(np.int32)
+    distance = np.take_along_axis(true, index, axis=1)
+    probing._add_reversed(index, distance)
+    expected = np.sort(np.where(is_found | is_found.T, true, np.inf), axis=1)[:, :4]
+    np.testing.assert_array_equal(distance, expected)
+    np.testing.assert_array_equal(np.take_along_axis(true, index, axis=1), expected)
 
 
 @given(st.integers(0, 2**31), st.integers(12, 900), st.sampled_from([1, 3, 40]), st.booleans())

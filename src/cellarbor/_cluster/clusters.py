@@ -22,9 +22,10 @@ from cellarbor._cluster.preflight import check_workers
 from cellarbor._cluster.queues import QueueError
 from cellarbor._cluster.records import cancel_recorded_workers
 from cellarbor._cluster.roster import Roster
-from cellarbor._engine.resources import available_cores, available_memory, ensure_numba_cache
+from cellarbor._engine.resources import available_cores, available_memory
 from cellarbor._engine.workers import Cluster
 from cellarbor._errors import CellarborError
+from cellarbor._numerics.compiling import ensure_numba_cache
 
 logger = logging.getLogger("cellarbor")
 

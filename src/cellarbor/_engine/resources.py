@@ -1,8 +1,6 @@
 """What this process may use, and the environment that keeps a worker within its share."""
 
 import os
-import tempfile
-from pathlib import Path
 
 _CORES_OF_A_JOB = (
     "SLURM_CPUS_PER_TASK",
@@ -44,12 +42,3 @@ def available_memory() -> int:
     megabytes = os.environ.get("SLURM_MEM_PER_NODE", "")
     granted = int(megabytes) * 2**20 if megabytes.isdigit() else 0
     return min(granted, memory_limit()) if granted else memory_limit()
-
-
-def ensure_numba_cache() -> None:
-    """Numba caches beside the package, else in the home folder; in a container both may be shut."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    places = (Path(__file__).parent, cache if cache.exists() else cache.parent)
-    if "NUMBA_CACHE_DIR" in os.environ or any(os.access(place, os.W_OK) for place in places):
-        return
-    os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="cellarbor-numba-")

@@ -130,7 +130,9 @@ def _search_partitions(
     cap = partition_cap(config, n_points)
     size = _SAMPLED_FOR_A_PARTITION * max(2 * n_points // cap, 20)
     sample = fetch(context, points, sample_positions(n_points, size, seed))
-    plan = partitions.plan_partitions(sample, n_points, cap, seed)
+    [plan] = context.map(
+        "planning partitions", partitions.plan_partitions, [(sample, n_points, cap, seed)]
+    )
     tasks = [(rows, points, plan) for rows in points.blocks]
     members = shuffle(
         stage, "partitioning", _distribute, tasks, len(plan.centres), ["node", "points"]

@@ -23,7 +23,7 @@ from cellarbor._io.stacked_dataset import StackedDataset
 from cellarbor._model.config import Config
 from cellarbor._model.selection import chosen_cells, source_key
 from cellarbor._model.value_kinds import kind_of
-from cellarbor._numerics.graph import row_sums, with_values
+from cellarbor._numerics.expression_rows import totals_and_least
 
 logger = logging.getLogger("cellarbor")
 
@@ -53,7 +53,7 @@ def _survey_block(pieces: Readers, keep_dense: bool, file_edges: np.ndarray) -> 
             else:
                 block = canonical(block)
                 values, edges = block.data, block.indptr[edges]
-                depth = row_sums(with_values(block, np.abs(values)))
+                depth = totals_and_least(block)[0]
                 digest.update(np.diff(block.indptr).astype(np.int32).data)
                 digest.update(block.indices.astype(np.int32, copy=False).data)
             n_bad += int(values.size - np.count_nonzero(np.isfinite(values)))

@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._io.matrix import Block, canonical
-from cellarbor._numerics.graph import row_sums, with_values
+from cellarbor._numerics.expression_rows import divided, of_genes, totals_and_least
+from cellarbor._numerics.graph import with_values
 from cellarbor._numerics.logarithms import log1p
 
 
@@ -30,12 +31,12 @@ class Normalisation:
 
     def _at_depth(self, block: Block) -> sp.csr_matrix:
         whole = canonical(block)
-        values = whole if self.columns is None else whole[:, self.columns]
+        values = whole if self.columns is None else of_genes(whole, self.columns)
         if self.kind != "counts":
             return values
         # As scanpy rounds it.
-        totals = row_sums(whole).astype(np.float32) / np.float32(self.depth)
-        return with_values(values, values.data / np.repeat(totals, np.diff(values.indptr)))
+        totals = totals_and_least(whole)[0].astype(np.float32)
+        return divided(values, totals / np.float32(self.depth))
 
 
 @dataclass(frozen=True)

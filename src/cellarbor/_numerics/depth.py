@@ -3,7 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from cellarbor._numerics.graph import by_row, row_sums, with_values
+from cellarbor._numerics.expression_rows import totals_and_least
+from cellarbor._numerics.graph import with_values
 
 _DEGREE = 3
 # Of a gene's variance, the share that the principal components must hold for it to count as lone.
@@ -12,8 +13,9 @@ _LONE_SHARE = 0.5
 
 def log_depth(linear: sp.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
     """Of each cell, and the value of one molecule in it, which is taken to be its least."""
-    molecule = np.maximum(by_row(np.minimum, linear, 1), 1e-30)
-    return np.log(np.maximum(row_sums(linear) / molecule, 1)), molecule
+    totals, least = totals_and_least(linear)
+    molecule = np.where(np.isinf(least), 1, np.maximum(least, 1e-30))
+    return np.log(np.maximum(totals / molecule, 1)), molecule
 
 
 def drift(logged: sp.csr_matrix, molecule: np.ndarray) -> sp.csr_matrix:

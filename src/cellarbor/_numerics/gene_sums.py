@@ -5,7 +5,25 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse as sp
 
-_ROWS_AT_ONCE = 256
+from cellarbor._numerics.compiling import compiled
+from cellarbor._numerics.expression_rows import CSR, arrays_of
+
+
+@compiled(f"{CSR}, i8[::1], b1, f8[:, :, ::1]")
+def _add(
+    data: np.ndarray,
+    genes: np.ndarray,
+    pointers: np.ndarray,
+    groups: np.ndarray,
+    squares: bool,
+    sums: np.ndarray,
+) -> None:
+    for row in range(len(groups)):
+        group = np.uint64(groups[row])
+        for at in range(np.uint64(pointers[row]), np.uint64(pointers[row + 1])):
+            gene, value = np.uint64(genes[at]), np.float64(data[at])
+            sums[group, gene, 0] += value
+            sums[group, gene, 1] += value * value if squares else value > 0
 
 
 class GeneSums:
@@ -14,37 +32,17 @@ class GeneSums:
     def __init__(self, groups: np.ndarray, n_groups: int, n_genes: int) -> None:
         """Only the `groups` of the cells to come get room. Cells of group −1 are left out."""
         self._present, self._n_groups = np.unique(np.append(groups, -1)), n_groups
-        self._sums = np.zeros((2, len(self._present) * n_genes))
-        self._n_genes = n_genes
+        self._sums = np.zeros((len(self._present), n_genes, 2))
 
     def add_with_squares(self, values: sp.csr_matrix, groups: np.ndarray) -> None:
-        for places, data in self._entries(values, groups):
-            np.add.at(self._sums[0], places, data)
-            np.add.at(self._sums[1], places, data * data)
+        _add(*arrays_of(values), np.searchsorted(self._present, groups), True, self._sums)
 
     def add_with_counts(self, values: sp.csr_matrix, groups: np.ndarray) -> None:
-        for places, data in self._entries(values, groups):
-            np.add.at(self._sums[0], places, data)
-            np.add.at(self._sums[1], places, (data > 0).astype(float))
+        _add(*arrays_of(values), np.searchsorted(self._present, groups), False, self._sums)
 
     def matrices(self) -> Iterator[sp.csr_matrix]:
-        for sums in self._sums:
-            found = sp.csr_matrix(sums.reshape(-1, self._n_genes)[1:])
-            pointers = found.indptr[
-                np.searchsorted(self._present[1:], np.arange(self._n_groups + 1))
-            ]
-            yield sp.csr_matrix(
-                (found.data, found.indices, pointers), (self._n_groups, self._n_genes)
-            )
-
-    def _entries(
-        self, values: sp.csr_matrix, groups: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """In stretches that stay in the processor's cache."""
-        starts = np.searchsorted(self._present, groups) * self._n_genes
-        for first in range(0, len(groups), _ROWS_AT_ONCE):
-            pointers = values.indptr[first : first + _ROWS_AT_ONCE + 1]
-            entries = slice(pointers[0], pointers[-1])
-            places = np.repeat(starts[first : first + _ROWS_AT_ONCE], np.diff(pointers))
-            places += values.indices[entries]
-            yield places, values.data[entries].astype(float)
+        rows = np.searchsorted(self._present[1:], np.arange(self._n_groups + 1))
+        for sums in np.moveaxis(self._sums[1:], 2, 0):
+            found = sp.csr_matrix(sums)
+            content = found.data, found.indices, found.indptr[rows]
+            yield sp.csr_matrix(content, (self._n_groups, sums.shape[1]))

@@ -42,15 +42,11 @@ def with_loops(weights: sp.csr_matrix, rows: slice, loop: float | None) -> sp.cs
     return weights.maximum(diagonal_block(rows, weights.shape[1], loops)).tocsr()
 
 
-def by_row(reduction: np.ufunc, matrix: sp.csr_matrix, empty: float) -> np.ndarray:
-    """Each row's stored values, reduced in double precision."""
-    found, filled = np.full(matrix.shape[0], empty, float), np.diff(matrix.indptr) > 0
-    found[filled] = reduction.reduceat(matrix.data, matrix.indptr[:-1][filled], dtype=float)
-    return found
-
-
 def row_sums(matrix: sp.csr_matrix) -> np.ndarray:
-    return by_row(np.add, matrix, 0)
+    """In double precision."""
+    found, filled = np.zeros(matrix.shape[0]), np.diff(matrix.indptr) > 0
+    found[filled] = np.add.reduceat(matrix.data, matrix.indptr[:-1][filled], dtype=float)
+    return found
 
 
 def with_values(matrix: sp.csr_matrix, values: np.ndarray) -> sp.csr_matrix:

@@ -4,53 +4,49 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from cellarbor._numerics.shortlists import Shortlists
+
 Lists = tuple[np.ndarray, np.ndarray]
 """For each point, the positions of its neighbours and their distances, nearest first."""
 
 # A tile of scores stays in the processor's cache between the product and its reduction.
-_SCORES_IN_A_TILE = 2**18
+_SCORES_IN_A_TILE = 2**17
 _FEWEST_TILE_ROWS = 128
+_MOST_TILE_COLUMNS = 1024
 # Candidates beyond k, in case float32 scores misorder points at nearly one distance.
 _SPARE = 2
 
 
-def _tiles(
-    queries: np.ndarray, points: np.ndarray, width: int
-) -> Iterator[tuple[slice, np.ndarray]]:
-    """Half the squared distances, less a constant for each row; padded to `width` columns."""
+def _factors(queries: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Their rows' products are half the squared distances, less a constant for each query."""
     centre = queries.mean(axis=0)
-    right = np.zeros((width, points.shape[1] + 1), np.float32)
-    shifted = right[: len(points), :-1]
-    np.subtract(centre, points, out=shifted)
-    right[:, -1] = np.finfo(np.float32).max / 4
-    right[: len(points), -1] = np.einsum("ij,ij->i", shifted, shifted) / 2
+    right = np.empty((len(points), points.shape[1] + 1), np.float32)
+    shifted = np.subtract(centre, points, out=right[:, :-1])
+    right[:, -1] = np.einsum("ij,ij->i", shifted, shifted) / 2
     left = np.ones((len(queries), right.shape[1]), np.float32)
     left[:, :-1] = queries - centre
-    step = max(_SCORES_IN_A_TILE // width, _FEWEST_TILE_ROWS)
-    scores = np.empty((min(step, len(queries)), width), np.float32)
-    for start in range(0, len(queries), step):
+    return left, right
+
+
+def products(left: np.ndarray, right: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """Some rows of left @ right.T at a time. Each tile overwrites the last."""
+    step = max(_SCORES_IN_A_TILE // len(right), _FEWEST_TILE_ROWS)
+    scores = np.empty((min(step, len(left)), len(right)), np.float32)
+    for start in range(0, len(left), step):
         block = left[start : start + step]
         yield slice(start, start + step), np.matmul(block, right.T, out=scores[: len(block)])
 
 
-def _smallest(scores: np.ndarray, k: int, stride: int) -> np.ndarray:
-    """The columns of each row's k least scores. Only the k best groups of columns can hold them."""
-    n_rows, n_groups = len(scores), scores.shape[1] // stride
-    if n_groups <= 2 * k:
-        return np.argpartition(scores, k - 1, axis=1)[:, :k]
-    minima = scores.reshape(n_rows, stride, n_groups).min(axis=1)
-    groups = np.argpartition(minima, k - 1, axis=1)[:, :k]
-    columns = (groups[:, None, :] + n_groups * np.arange(stride)[:, None]).reshape(n_rows, -1)
-    values = scores.ravel().take(columns + scores.shape[1] * np.arange(n_rows)[:, None])
-    return np.take_along_axis(columns, np.argpartition(values, k - 1, axis=1)[:, :k], axis=1)
-
-
-def _candidates(
-    queries: np.ndarray, points: np.ndarray, k: int
-) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-    stride = int(np.clip(np.sqrt(len(points) / k) / 2, 4, 32))
-    for rows, scores in _tiles(queries, points, -(-len(points) // stride) * stride):
-        yield rows, scores, _smallest(scores, k, stride)
+def _least(queries: np.ndarray, points: np.ndarray, k: int) -> Shortlists:
+    # In an order that leads towards a query, every point would enter its list.
+    order = np.random.default_rng(0).permutation(len(points)).astype(np.int32)
+    left, right = _factors(queries, points.take(order, axis=0))
+    best, each = Shortlists(len(queries), k), np.arange(len(queries), dtype=np.int32)
+    for start in range(0, len(points), _MOST_TILE_COLUMNS):
+        columns = slice(start, start + _MOST_TILE_COLUMNS)
+        for rows, scores in products(left, right[columns]):
+            best.offer(each[rows], order[columns], scores)
+    return best
 
 
 def measured(queries: np.ndarray, points: np.ndarray, index: np.ndarray) -> Lists:
@@ -66,28 +62,21 @@ def measured(queries: np.ndarray, points: np.ndarray, index: np.ndarray) -> List
 
 def nearest(queries: np.ndarray, points: np.ndarray, k: int) -> Lists:
     """The k nearest of `points` for each query; fewer if there are fewer points."""
-    wanted = min(k + _SPARE, len(points))
-    index = np.empty((len(queries), wanted), np.int32)
-    for rows, _, columns in _candidates(queries, points, wanted):
-        index[rows] = columns
-    index, distance = measured(queries, points, index)
+    candidates = _least(queries, points, min(k + _SPARE, len(points))).index
+    index, distance = measured(queries, points, candidates)
     return index[:, :k].copy(), distance[:, :k].copy()
 
 
 def nearest_roughly(queries: np.ndarray, points: np.ndarray, k: int) -> Lists:
     """By the products alone, and with squared distances less the nearest one's."""
-    index, excess = empty_lists(len(queries), min(k, len(points)))
-    for rows, scores, columns in _candidates(queries, points, index.shape[1]):
-        values = np.take_along_axis(scores, columns, axis=1)
-        values -= values.min(axis=1, keepdims=True)
-        index[rows], excess[rows] = keep_nearest(columns, 2 * values, index.shape[1])
-    return index, excess
+    best = _least(queries, points, min(k, len(points)))
+    return best.index, 2 * (best.scores - best.scores[:, :1])
 
 
 def nearest_centre(points: np.ndarray, centres: np.ndarray) -> Lists:
     """For each point, its nearest centre and the distance to it."""
     owner = np.empty(len(points), np.int32)
-    for rows, scores in _tiles(points, centres, len(centres)):
+    for rows, scores in products(*_factors(points, centres)):
         owner[rows] = scores.argmin(axis=1)
     difference = points - centres[owner]
     return owner, np.sqrt(np.einsum("ij,ij->i", difference, difference))
@@ -97,7 +86,7 @@ def two_nearest_centres(points: np.ndarray, centres: np.ndarray) -> tuple[np.nda
     """The nearest and the second nearest centre, and the distance to the border between them."""
     first, second = np.empty((2, len(points)), np.int32)
     gap = np.empty(len(points), np.float32)
-    for rows, scores in _tiles(points, centres, len(centres)):
+    for rows, scores in products(*_factors(points, centres)):
         each = np.arange(len(scores))
         first[rows] = scores.argmin(axis=1)
         least = scores[each, first[rows]]

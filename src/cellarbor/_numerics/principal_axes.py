@@ -8,8 +8,46 @@ import scipy.linalg
 import scipy.sparse as sp
 from scipy.linalg.blas import dsyrk, ssyr, ssyrk
 
+from cellarbor._numerics.compiling import compiled
+from cellarbor._numerics.expression_rows import CSR, arrays_of
+
 # For genes that fewer cells have, a sparse product beats BLAS.
-_SHARE_OF_A_COMMON_GENE = 0.08
+_SHARE_OF_A_COMMON_GENE = 0.2
+
+
+@compiled(f"{CSR}, f4[:, ::1], f4[:, ::1], f4[:, ::1]")
+def _add_products(
+    data: np.ndarray,
+    genes: np.ndarray,
+    pointers: np.ndarray,
+    common: np.ndarray,
+    lower: np.ndarray,
+    with_common: np.ndarray,
+) -> None:
+    """Of the sparse genes with themselves and with the dense ones. A row's genes must be sorted.
+
+    It goes gene by gene, so that the row of sums stays in the processor's nearest cache.
+    """
+    starts = np.zeros(len(lower) + 1, np.int64)
+    for gene in genes:
+        starts[gene + 1] += 1
+    starts = np.cumsum(starts)
+    free, entries, rows = (
+        starts.copy(),
+        np.empty(len(data), np.uint32),
+        np.empty(len(data), np.uint32),
+    )
+    for row in range(len(pointers) - 1):
+        for at in range(pointers[row], pointers[row + 1]):
+            entries[free[genes[at]]], rows[free[genes[at]]] = at, row
+            free[genes[at]] += 1
+    for gene in range(len(lower)):
+        for at in range(starts[gene], starts[gene + 1]):
+            row, value = rows[at], data[entries[at]]
+            for other in range(np.uint64(pointers[row]), np.uint64(entries[at] + 1)):
+                lower[gene, np.uint64(genes[other])] += value * data[other]
+            for column in range(common.shape[1]):
+                with_common[gene, column] += value * common[row, column]
 
 
 @dataclass(frozen=True)
@@ -38,8 +76,10 @@ class Scatter:
         common -= mean[is_common].astype(np.float32)
         rare.data[is_common[rare.indices]] = 0
         rare.eliminate_zeros()
-        by_gene = rare.T.tocsr()
-        whole, with_common = (by_gene @ rare).toarray(), by_gene @ common
+        rare.sort_indices()
+        whole = np.zeros((n_genes, n_genes), np.float32)
+        with_common = np.zeros((n_genes, common.shape[1]), np.float32)
+        _add_products(*arrays_of(rare), common, whole, with_common)
         with_common[is_common] = common.T @ common
         whole[:, is_common], whole[is_common] = with_common, with_common.T
         rare_mean = np.where(is_common, 0, mean)

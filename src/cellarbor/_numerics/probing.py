@@ -5,16 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from cellarbor._numerics.compiling import compiled, for_a_loop
 from cellarbor._numerics.kmeans import kmeans
-from cellarbor._numerics.nearest import Lists, empty_lists, measured, merge_into, nearest_roughly
+from cellarbor._numerics.nearest import Lists, empty_lists, measured, nearest_roughly, products
 from cellarbor._numerics.shortlists import Shortlists
 
 _POINTS_IN_A_BIN = 300
 _PROBES = 18
 _THINNING_FOR_CENTRES = 4
 _QUERIES_AT_ONCE = 2**17
-_SCORES_IN_A_TILE = 2**18
-# After each of these stretches of bins the bars are lowered, so that fewer candidates pass later.
+# After each of these stretches, bins that lie beyond a point's neighbours are left out.
 _ROUNDS = slice(0, 1), slice(1, 3), slice(3, 7), slice(7, None)
 
 
@@ -24,29 +24,34 @@ def _by_bin(bins: np.ndarray, queries: np.ndarray) -> Iterator[tuple[int, np.nda
     return ((number, piece) for number, piece in enumerate(pieces) if len(piece))
 
 
-def _below_the_bar(
-    queries: np.ndarray, bar: np.ndarray, members: np.ndarray, k: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows of queries, squared distances, and rows of members. The product subtracts the bar."""
-    centre, has_bars = members.mean(axis=0), bool(np.isfinite(bar).all())
-    right = np.ones((members.shape[1] + 2, len(members)), np.float32)
-    right[:-2] = 2 * (centre - members).T
-    right[-2] = np.einsum("ij,ij->j", right[:-2], right[:-2]) / 4
-    left = np.ones((len(queries), len(right)), np.float32)
-    shifted = np.subtract(queries, centre, out=left[:, :-2])
-    bar = bar if has_bars else np.zeros_like(bar)
-    left[:, -1] = np.einsum("ij,ij->i", shifted, shifted) - bar
-    step, kth = max(_SCORES_IN_A_TILE // len(members), 64), min(k, len(members)) - 1
-    hits, values = [], []
-    for start in range(0, len(queries), step):
-        scores = left[start : start + step] @ right
-        passed = scores < 0 if has_bars else scores <= np.partition(scores, kth)[:, kth, None]
-        at = np.flatnonzero(passed)
-        hits.append(at + start * len(members))
-        values.append(scores.take(at))
-    hit = np.concatenate(hits)
-    row = hit // len(members)
-    return row, np.concatenate(values) + bar[row], hit - row * len(members)
+def _compare(
+    best: Shortlists, queries: np.ndarray, some: np.ndarray, points: np.ndarray, bin_: slice
+) -> None:
+    """Offer a bin's members to some queries. Around its centre, the products lose few digits."""
+    members = points[bin_]
+    centre = members.mean(axis=0)
+    right = np.empty((len(members), members.shape[1] + 1), np.float32)
+    doubled = np.multiply(centre - members, 2, out=right[:, :-1])
+    right[:, -1] = np.einsum("ij,ij->i", doubled, doubled) / 4
+    left, own = np.empty((len(some), right.shape[1]), np.float32), np.empty(len(some), np.float32)
+    _gather_around(queries, some, centre, left, own)
+    names = np.arange(bin_.start, bin_.stop, dtype=np.int32)
+    for rows, scores in products(left, right):
+        best.offer(some[rows], names, scores, own[rows])
+
+
+@compiled("f4[:, ::1], i4[::1], f4[::1], f4[:, ::1], f4[::1]")
+def _gather_around(
+    points: np.ndarray, rows: np.ndarray, centre: np.ndarray, found: np.ndarray, squared: np.ndarray
+) -> None:
+    """The rows less the centre, each followed by a one; and their squared lengths."""
+    for at in range(len(rows)):
+        row, total = np.uint64(rows[at]), np.float32(0)
+        for column in range(len(centre)):
+            found[at, column] = points[row, column] - centre[column]
+        for column in range(len(centre)):
+            total += found[at, column] ** 2
+        found[at, len(centre)], squared[at] = 1, total
 
 
 def _search(
@@ -58,35 +63,41 @@ def _search(
     k: int,
 ) -> np.ndarray:
     """`points` are sorted by bin, `edges` part the bins, and `apart` is between their centres."""
-    (bins, excess), best = probes, Shortlists(len(queries), len(points), k)
+    (bins, excess), best = probes, Shortlists(len(queries), k)
     to_border = excess / np.maximum(2 * apart[bins[:, :1], bins], 1e-30)
     for ranks in _ROUNDS:
-        asking, rank = np.nonzero(to_border[:, ranks] <= np.sqrt(best.bar)[:, None])
-        for number, some in _by_bin(bins[:, ranks][asking, rank], asking):
-            if len(members := points[edges[number] : edges[number + 1]]):
-                row, found, member = _below_the_bar(
-                    queries.take(some, axis=0), best.bar[some], members, k
-                )
-                best.offer(some[row], found, member + edges[number])
-        index = best.settle()
-    return index
+        asking, rank = np.nonzero(to_border[:, ranks] ** 2 <= np.abs(best.scores[:, -1:]))
+        for number, some in _by_bin(bins[:, ranks][asking, rank], asking.astype(np.int32)):
+            if edges[number] < edges[number + 1]:
+                _compare(best, queries, some, points, slice(edges[number], edges[number + 1]))
+    return best.index
 
 
-def _add_reversed(lists: Lists) -> None:
+@compiled("i4[:, ::1], f4[:, ::1]")
+def _add_reversed(index: np.ndarray, distance: np.ndarray) -> None:
     """A point that found another is a candidate for that one's list too."""
-    (index, distance), (n_points, k) = lists, lists[0].shape
-    source, rank = np.nonzero((distance < distance[:, -1][index]) & (index >= 0))
-    target, length = index[source, rank], distance[source, rank]
-    best = Shortlists(n_points, len(source), k)
-    best.offer(target, length, np.arange(len(source)))
-    edge, source, length = best.settle(), np.append(source, -1), np.append(length, np.inf)
-    for start in range(0, n_points, 4096):
-        rows = np.arange(start, min(start + 4096, n_points))
-        merge_into(lists, rows, (source[edge[rows]], length[edge[rows]]))
+    k = index.shape[1]
+    found, lengths = index.copy(), distance.copy()
+    for source in range(len(index)):
+        for rank in range(k):
+            target, length = found[source, rank], lengths[source, rank]
+            if target < 0 or length >= distance[target, k - 1]:
+                continue
+            is_new = True
+            for place in range(k):
+                is_new &= index[target, place] != source
+            if is_new:
+                place = k - 1
+                while place > 0 and distance[target, place - 1] > length:
+                    index[target, place] = index[target, place - 1]
+                    distance[target, place] = distance[target, place - 1]
+                    place -= 1
+                index[target, place], distance[target, place] = source, length
 
 
 def probed_lists(points: np.ndarray, k: int, effort: int, seed: int) -> Lists:
     """Each list includes the point itself, and is padded with −1 if its bins held too few."""
+    points = for_a_loop(points, np.float32)
     n_bins = max(len(points) // max(_POINTS_IN_A_BIN, 2 * k), 1)
     centres = kmeans(points[::_THINNING_FOR_CENTRES], n_bins, seed, rounds=4)
     bins, excess = nearest_roughly(points, centres, _PROBES * effort)
@@ -99,5 +110,5 @@ def probed_lists(points: np.ndarray, k: int, effort: int, seed: int) -> Lists:
         found = _search(queries, (bins[rows], excess[rows]), apart, by_bin, edges, k)
         index, lists[1][rows] = measured(queries, by_bin, found)
         lists[0][rows] = original[index]
-    _add_reversed(lists)
+    _add_reversed(*lists)
     return lists

@@ -5,7 +5,7 @@ import warnings
 import pandas as pd
 from anndata import AnnData
 
-from cellarbor._engine.resources import ensure_numba_cache
+from cellarbor._numerics.compiling import ensure_numba_cache
 
 LEVELS = ("lineage", "family", "bulk_labels")
 NOTE = "lineage and family are model-labelled groupings of the published bulk_labels"

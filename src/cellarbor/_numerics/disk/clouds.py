@@ -1,12 +1,11 @@
 """A flat view of each narrowest clade: t-SNE of a few anchors, which all its cells follow."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
 from cellarbor._numerics.kmeans import group_means
-from cellarbor._numerics.nearest import nearest_centre
+from cellarbor._numerics.nearest import nearest_centre, nearest_roughly
 
 MOST_ANCHORS = 512
 PAIRS_OF_ANCHORS = 2_000_000
@@ -18,7 +17,6 @@ _EXAGGERATED_ROUNDS = 20
 _NEIGHBORS = 6
 _FOLLOWED = 8
 _SHARPNESS = 5.0
-_ROWS_AT_ONCE = 4096
 _SPREAD_IN_A_PATCH = 2.0
 
 
@@ -109,31 +107,14 @@ class Anchors:
     def follow(self, clade: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Each cell at a weighted mean of the places of its clade's nearest anchors."""
         starts = np.searchsorted(self.clade, np.arange(self.clade[-1] + 2))
-        counts, places = np.diff(starts), np.empty((len(points), 2), np.float32)
-        # Clades with as many anchors come together, so that little of a table is padding.
-        order = np.argsort(counts[clade] * len(counts) + clade)
-        for rows in np.array_split(order, -(-len(order) // _ROWS_AT_ONCE)):
-            scores = self._scores(clade[rows], points[rows], starts)
-            near = np.argpartition(scores, _FOLLOWED - 1, axis=1)[:, :_FOLLOWED]
-            excess = np.take_along_axis(scores, near, axis=1)
-            excess -= excess.min(axis=1, keepdims=True)
-            reach = excess.max(axis=1, keepdims=True, where=np.isfinite(excess), initial=1e-20)
-            weights = np.exp(-_SHARPNESS * excess / reach)
-            followed = self.places.take(starts[clade[rows], None] + near, axis=0, mode="clip")
+        order, places = np.argsort(clade, kind="stable"), np.empty((len(points), 2), np.float32)
+        for rows in np.split(order, np.flatnonzero(np.diff(clade[order])) + 1):
+            own = slice(starts[clade[rows[0]]], starts[clade[rows[0]] + 1])
+            near, excess = nearest_roughly(points[rows], self.points[own], _FOLLOWED)
+            weights = np.exp(-_SHARPNESS * excess / np.maximum(excess[:, -1:], 1e-20))
+            followed = self.places[own].take(near, axis=0)
             places[rows] = np.einsum("nk,nkd->nd", weights, followed) / weights.sum(axis=1)[:, None]
         return places
-
-    def _scores(self, clade: np.ndarray, points: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """Squared distances to the clade's anchors, less a constant for each row."""
-        width = max(np.diff(starts)[clade].max(), _FOLLOWED)
-        scores = np.full((len(points), width), np.inf, np.float32)
-        edges = [0, *(np.flatnonzero(np.diff(clade)) + 1), len(clade)]
-        for low, high in pairwise(edges):
-            own = self.points[starts[clade[low]] : starts[clade[low] + 1]]
-            shifted = own - own[0]
-            products = (points[low:high] - own[0]) @ shifted.T
-            scores[low:high, : len(own)] = np.einsum("md,md->m", shifted, shifted) - 2 * products
-        return scores
 
 
 def moments(clade: np.ndarray, places: np.ndarray, n_clades: int) -> np.ndarray:
