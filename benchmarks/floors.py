@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import pandas as pd
@@ -40,6 +42,25 @@ def _rates() -> tuple[float, float]:
         copying = block.nbytes / _fastest(lambda: np.copyto(target, block))
         multiplying = 2 * len(square) ** 3 / _fastest(lambda: square @ square)
     return copying * available_cores(), multiplying * available_cores()
+
+
+def _seconds_of(work: str) -> float:
+    square, started = np.random.default_rng(0).random((1000, 1000), np.float32), time.monotonic()
+    with threadpool_limits(1):
+        for _ in range(100):
+            square @ square if work == "products" else np.sort(square, axis=None)
+    return time.monotonic() - started
+
+
+def gain_of_a_second_core() -> dict[str, float]:
+    """The most that two workers could gain. Virtual cores may be halves of one real core."""
+    with ProcessPoolExecutor(2) as pool:
+
+        def gain(work: str) -> float:
+            alone, together = (max(pool.map(_seconds_of, [work] * n)) for n in (1, 2))
+            return 2 * alone / together
+
+        return {work: median(gain(work) for _ in range(3)) for work in ("products", "sorting")}
 
 
 def _needs(size: Sizes) -> dict[str, tuple[float, float]]:

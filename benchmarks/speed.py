@@ -13,9 +13,13 @@ import pandas as pd
 
 from benchmarks import common, floors, timed_runs
 from benchmarks.common import LEVELS
+from cellarbor._cluster.config import ClusterConfig
+from cellarbor._io.file_dataset import FileDataset
 from cellarbor._model.config import Config
 from cellarbor._model.sizes import Sizes
 from cellarbor._tasks.cost import stage_seconds
+from cellarbor._tasks.plan import make_plan
+from cellarbor._tasks.room import fit_cluster
 
 EMBEDDING = {"rep": "X_pca"}
 MILLION = ("-n", 1_000_000)
@@ -39,10 +43,10 @@ class Bench:
             self._simulated = source
         return path
 
-    def ours(self, source: Source, settings: dict, cluster: str = "", suffix: str = "h5ad") -> dict:
+    def ours(self, source: Source, settings: dict, *flags: object, cluster: str = "") -> dict:
         (path := self.folder / "cluster.yaml").write_text(cluster)
-        flags = ("--cluster", path) if cluster else ()
-        return timed_runs.ours(self.file(source), self.folder / f"out.{suffix}", settings, *flags)
+        flags += ("--cluster", path) if cluster else ()
+        return timed_runs.ours(self.file(source), self.folder / "out.h5ad", settings, *flags)
 
     def scanpy(self, source: Source, rep: str) -> dict:
         return timed_runs.scanpy(self.file(source), self.folder / "peer.npz", rep)
@@ -82,6 +86,7 @@ def million(bench: Bench) -> None:
 def counts(bench: Bench) -> None:
     runs = {
         "cellarbor": partial(bench.ours, COUNTS, {}),
+        "cellarbor --slim": partial(bench.ours, COUNTS, {}, "--slim"),
         "scanpy": partial(bench.scanpy, COUNTS, "X"),
     }
     seconds = bench.turns("counts", runs)["cellarbor"]
@@ -98,8 +103,10 @@ def hipc_flow(bench: Bench) -> None:
 
 
 def workers(bench: Bench) -> None:
-    runs = {f"{n} workers": partial(bench.ours, MILLION, EMBEDDING, f"cores: {n}") for n in (2, 1)}
+    run = partial(bench.ours, MILLION, EMBEDDING)
+    runs = {f"{n} workers": partial(run, cluster=f"cores: {n}") for n in (2, 1)}
     common.show("Seconds by stage", bench.turns("workers", runs))
+    common.show("Two processes of bare work, against one", [floors.gain_of_a_second_core()])
 
 
 def ten_million(bench: Bench) -> None:
@@ -130,7 +137,8 @@ def exact(bench: Bench) -> None:
     n_cells = bench.options.exact_cells
     run = partial(bench.ours, ("-n", n_cells), settings)
     seconds = bench.turns(f"exact-{n_cells}", {"cellarbor": run})["cellarbor"]
-    planned = stage_seconds(Sizes(Config(**settings), n_cells, 50, 50 * n_cells), 2)
+    plan = make_plan(FileDataset(bench.file(("-n", n_cells))), Config(**settings))
+    planned = stage_seconds(plan.size, fit_cluster(plan, ClusterConfig()).cores)
     common.show("Seconds by stage", {"measured": seconds, "planned": planned})
 
 
@@ -138,7 +146,9 @@ def slurm(bench: Bench) -> None:
     """Needs a Slurm on this machine: see tests/slurm-local.sh."""
     queue = "{kind: slurm, jobs: 2, cores: 1, memory: 4GB, walltime: 1h, host: 127.0.0.1}"
     run = partial(bench.ours, ("-n", 200_000), EMBEDDING)
-    bench.turns("slurm", {"local": partial(run, "cores: 2"), "Slurm": partial(run, queue)})
+    bench.turns(
+        "slurm", {"local": partial(run, cluster="cores: 2"), "Slurm": partial(run, cluster=queue)}
+    )
 
 
 def main() -> None:
@@ -155,6 +165,7 @@ def main() -> None:
         if not options.compiled:
             # Both sides compile before they are timed. Scanpy uses pynndescent from 8,192 cells.
             bench.ours(("-n", 10_000), EMBEDDING | {"search": "pynndescent"})
+            bench.ours(("-n", 2_000, "--genes", 3_000), {})
             bench.scanpy(("-n", 10_000), "X_pca")
         for name in options.only:
             parts[name](bench)
