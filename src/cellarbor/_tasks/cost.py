@@ -1,8 +1,8 @@
 """How long each stage takes, from the sizes of a run and its number of workers.
 
 A stage's growth follows from its algorithm. Its seconds are those of `benchmarks.speed` at a
-million cells and from counts, on the machine of docs/performance.md. The exact operator's are
-from 10,000 cells, and those of a graph are estimates.
+million cells and from counts, on the machine of docs/performance.md. The exact operator's leave
+two fifths to spare at 20,000 cells, and those of a graph are estimates.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from cellarbor._model.sizes import Sizes
 
 _MEASURED_LANDMARKS = 1472
 _MEASURED_PARTITION = 125_000
-_SECONDS_TO_START = 7.0
+_SECONDS_TO_START = 5.5
 _COARSE_SCALES = 12
 _CORES_OF_A_NODE = 16
 
@@ -28,14 +28,14 @@ class _Work:
 
 def _embedding(size: Sizes) -> dict[str, _Work]:
     millions, values = size.cells / 1e6, size.values / 1e8
-    work = {"input": _Work(1.5, (3.4 if size.is_expression else 1.2) * values)}
+    work = {"input": _Work(1.5, (1.9 if size.is_expression else 1.2) * values)}
     if size.is_expression:
         genes = size.genes / 2000
-        work["genes"] = _Work(0.5, 2 * values)
+        work["genes"] = _Work(0.5, 1.2 * values)
         if size.config.integrate:
             work["batch means"] = _Work(0, 3 * values)
-        work["axes"] = _Work(2 * genes**3, 4 * values + 58 * millions * genes**2)
-        work["pca"] = _Work(0, 4.5 * values)
+        work["axes"] = _Work(2 * genes**3, 2.4 * values + 31 * millions * genes**2)
+        work["pca"] = _Work(0, 3.5 * values)
     if size.config.integrate:
         work["correction"] = _Work(6 * min(10 * millions, 1), 10 * millions)
         work["integrated"] = _Work(0, 5 * millions)
@@ -49,7 +49,7 @@ def _search(size: Sizes) -> _Work:
     # A cell meets the members of its probed bins, and all bins of its partition.
     compared = 0.87 * size.config.search_effort + 0.13 * size.partition / _MEASURED_PARTITION
     partitions = -(-2 * size.cells // size.partition)
-    return _Work(4, 54 * millions * columns * compared, partitions)
+    return _Work(4, 42 * millions * columns * compared, partitions)
 
 
 def _diffusion(size: Sizes) -> dict[str, _Work]:
@@ -59,11 +59,11 @@ def _diffusion(size: Sizes) -> dict[str, _Work]:
     if not size.config.graph:
         work = {"points": _Work(0.8 * millions, 1.2 * millions * columns)}
         work["neighbors"] = _search(size)
-    work["graph"] = _Work(0.7, 4.5 * edges)
+    work["graph"] = _Work(0.7, 5.5 * edges)
     work["landmarks"] = _Work(3 * m**2 * columns, 5 * millions * m * columns)
     if size.config.graph:
         work["landmarks"] = _Work(30 * edges)
-    work["steps"] = _Work(1.5 * m**2, 2.5 * edges)
+    work["steps"] = _Work(0.9 * m**2, 1.6 * edges)
     if size.is_exact:
         work["exact operator"] = _Work(0, 0.3 * (size.cells / 1000) ** 3, _CORES_OF_A_NODE)
     else:
@@ -84,8 +84,8 @@ def _tree(size: Sizes) -> dict[str, _Work]:
         "tree": _Work(0.2 * m**2),
     }
     if size.config.n_markers and size.expression.values:
-        work["markers"] = _Work(1, 4 * size.expression.values / 1e8)
-    work["disk"] = _Work(2 * min(50 * millions, 1) + 0.5 * millions, 7 * millions)
+        work["markers"] = _Work(1, 2.1 * size.expression.values / 1e8)
+    work["disk"] = _Work(min(50 * millions, 1) + 0.25 * millions, 3.5 * millions)
     work["ball"] = _Work(0.4 * m**2, 0.8 * millions)
     if size.config.has_reference:
         work["scores"] = _Work(1, 8 * states * (min(size.config.sample_size, size.cells) / 3000))
@@ -94,7 +94,7 @@ def _tree(size: Sizes) -> dict[str, _Work]:
 
 def stage_seconds(size: Sizes, n_workers: int, is_spread: bool = False) -> dict[str, float]:
     """In the order of a run. `is_spread` if the workers write the output, as for zarr."""
-    writing = 4.7 * size.cells / 1e6 + 2.6 * size.expression.values / 1e8
+    writing = 3 * size.cells / 1e6 + 0.4 * size.expression.values / 1e8
     work = {"start": _Work(_SECONDS_TO_START)} | _embedding(size) | _diffusion(size) | _tree(size)
     work["output"] = _Work(0.2 * writing, 0.8 * writing) if is_spread else _Work(writing)
     n_blocks = -(-size.cells // size.block)
