@@ -85,7 +85,8 @@ def test_a_type_and_a_clade_have_one_colour_in_all_plots(ca, study, is_scored):
 def test_format_1_gets_a_disk(ca):
     adata = anndata.read_h5ad(ROOT / "tests/fixtures/v1/output.h5ad")
     places = drawn(ca.pl.disk, adata, "level_1").collections[0].get_offsets()
-    assert len(np.unique(places, axis=0)) > 0.9 * adata.n_obs
+    # Some cells share their place in the ball, and only rounding can set those apart.
+    assert len(np.unique(places, axis=0)) >= len(np.unique(adata.obsm["X_hdd"], axis=0)) > 50
     assert np.hypot(*places.T).max() < 1
     with pytest.raises(InputError, match="no clade 'D'"):
         ca.pl.disk(adata, clade="D")
