@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import common
 from cellarbor._engine.resources import available_cores
-from cellarbor._io.file_dataset import FileDataset
+from cellarbor._io.anndata.file_dataset import FileDataset
 from cellarbor._model.config import Config
 from cellarbor._model.sizes import Sizes
 from cellarbor._tasks.plan import make_plan

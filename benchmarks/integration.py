@@ -21,7 +21,7 @@ from sklearn.preprocessing import normalize
 import cellarbor as ca
 from benchmarks import common
 from benchmarks.datasets import read_cells
-from cellarbor._io.file_dataset import FileDataset
+from cellarbor._io.anndata.file_dataset import FileDataset
 from cellarbor._simulation import simulate
 
 # The column of batches, and the embedding where the file has no expression.

@@ -17,7 +17,7 @@ import cellarbor as ca
 from benchmarks import common
 from benchmarks.datasets import read_cells
 from benchmarks.mapping_peers import PEERS, label_by
-from cellarbor._io.file_dataset import FileDataset
+from cellarbor._io.anndata.file_dataset import FileDataset
 from cellarbor._simulation import simulate
 
 LABEL = "cell_type"

@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 import cellarbor as ca
-from cellarbor._io.edge_list import GRAPH_KEY, read_graph
+from cellarbor._io.edges.reading import GRAPH_KEY, read_graph
 
 # The number of largest classes, and of nodes, that the paper kept.
 SUBSETS = {

@@ -21,7 +21,7 @@ from sklearn.preprocessing import scale
 import cellarbor as ca
 from benchmarks import common, tree_baselines
 from benchmarks.datasets import read_cells
-from cellarbor._io.edge_list import read_edges
+from cellarbor._io.edges.reading import read_edges
 from cellarbor._numerics.metrics.diagnostics import fit_thresholded_power, gromov_delta
 from cellarbor._numerics.metrics.pairs import distortion
 from cellarbor._numerics.metrics.ranking import graph_map, held_out_splits, nearest_class

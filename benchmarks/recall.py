@@ -17,7 +17,7 @@ import cellarbor as ca
 from benchmarks import common
 from benchmarks.datasets import DATASETS
 from benchmarks.tree_peers import cophenetic
-from cellarbor._fit import neighbors
+from cellarbor._fit.diffusion import neighbors
 
 SETS = ("zeisel", "cbmc", "moffitt", "melanoma")
 RECALLS = (1.0, 0.66, 0.4, 0.2)

@@ -14,12 +14,11 @@ import pandas as pd
 from benchmarks import common, floors, timed_runs
 from benchmarks.common import LEVELS
 from cellarbor._cluster.config import ClusterConfig
-from cellarbor._io.file_dataset import FileDataset
+from cellarbor._io.anndata.file_dataset import FileDataset
 from cellarbor._model.config import Config
 from cellarbor._model.sizes import Sizes
-from cellarbor._tasks.cost import stage_seconds
-from cellarbor._tasks.plan import make_plan
-from cellarbor._tasks.room import fit_cluster
+from cellarbor._tasks.plan import make_plan, stage_seconds
+from cellarbor._tasks.resource_check import fit_cluster
 
 EMBEDDING = {"rep": "X_pca"}
 MILLION = ("-n", 1_000_000)

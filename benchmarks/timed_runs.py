@@ -12,7 +12,7 @@ from sklearn.preprocessing import normalize
 from benchmarks import common
 from benchmarks.common import LEVELS, measured
 from benchmarks.tree_peers import cophenetic
-from cellarbor._io.file_dataset import FileDataset
+from cellarbor._io.anndata.file_dataset import FileDataset
 from cellarbor._io.files import remove
 from cellarbor._model.config import Config
 from cellarbor._tasks.plan import make_plan

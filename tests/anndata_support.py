@@ -10,8 +10,8 @@ import scipy.sparse as sp
 from hypothesis import strategies as st
 
 from cellarbor._io.additions import Additions
+from cellarbor._io.anndata.output import write_output
 from cellarbor._io.opening import open_dataset
-from cellarbor._io.output import write_output
 
 PARTS = ("obs", "var", "X", "layers", "obsm", "obsp", "varm", "varp", "uns")
 WORDS = np.array(["γδ T", "=1+1", "E9", "E10", "007", "", "Peyer's (M)", "NA"], object)

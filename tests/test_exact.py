@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from support import LEVELS, cells
 
 from cellarbor import InputError, exact
-from cellarbor._numerics import spectrum
+from cellarbor._numerics.diffusion import spectrum
 
 
 def summed(densities, alpha):

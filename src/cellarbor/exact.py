@@ -10,9 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._errors import InputError
-from cellarbor._numerics import paper as _exact
-from cellarbor._numerics.scales import hellinger, hyperbolic, scale_factor
-from cellarbor._numerics.spectrum import Spectrum
+from cellarbor._numerics.diffusion import paper as _exact
+from cellarbor._numerics.diffusion.scales import hellinger, hyperbolic, scale_factor
+from cellarbor._numerics.diffusion.spectrum import Spectrum
 
 __all__ = ["Embedding", "embed_graph", "embed_points", "from_graph", "from_points"]
 

@@ -11,11 +11,11 @@ import scipy.sparse as sp
 from anndata import AnnData
 
 from cellarbor._analyses.clades import clade_newick, clade_table, leaf_newick, marker_table
-from cellarbor._analyses.mapping.found import mapping_of, stored_mapping, unknown_markers
+from cellarbor._analyses.mapping.results import mapping_of, stored_mapping, unknown_markers
 from cellarbor._engine.resources import available_memory
 from cellarbor._errors import InputError
+from cellarbor._io.anndata.file_dataset import FileDataset
 from cellarbor._io.dataset import HeldDataset
-from cellarbor._io.file_dataset import FileDataset
 from cellarbor._io.hierarchy.newick import to_newick
 from cellarbor._model import distances as _distances
 from cellarbor._model import fields

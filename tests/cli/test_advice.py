@@ -16,8 +16,8 @@ from anndata_support import quietly, read, write
 from support import cells
 
 from cellarbor import InputError, read_hierarchy
-from cellarbor._fit.kinds import settle_kind
-from cellarbor._fit.survey import open_source
+from cellarbor._fit.embedding.kinds import settle_kind
+from cellarbor._fit.embedding.survey import open_source
 from cellarbor._io.opening import open_dataset
 from cellarbor._model.config import Config
 from cellarbor._tasks import run as run_task

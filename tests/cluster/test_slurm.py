@@ -15,7 +15,7 @@ from distributed.comm import connect
 from support import start, wait_until
 
 from cellarbor import CellarborError
-from cellarbor._cluster import keeper, preflight
+from cellarbor._cluster import preflight, supervisor
 from cellarbor._cluster.config import ClusterConfig
 from cellarbor._tasks.session import session
 
@@ -92,7 +92,7 @@ async def knock(address, security):
 
 
 def test_keys_threads_checks_and_adaptive_scaling(slurm, tmp_path, monkeypatch):
-    monkeypatch.setattr(keeper, "SECONDS_IDLE_BEFORE_SHRINKING", 1)
+    monkeypatch.setattr(supervisor, "SECONDS_IDLE_BEFORE_SHRINKING", 1)
     config = ClusterConfig(**RESOURCES, adapt={"maximum": 2})
     with session(tmp_path, config) as context:
         address = context.client.scheduler.address

@@ -10,10 +10,10 @@ from cluster.runs import RESOURCES, assert_like_a_local_run
 from support import start, wait_until
 
 from cellarbor import CellarborError
-from cellarbor._cluster import keeper, launchers
+from cellarbor._cluster import launchers, supervisor
 from cellarbor._cluster.clusters import starting_cluster
 from cellarbor._cluster.config import ClusterConfig
-from cellarbor._cluster.queues import Queue
+from cellarbor._cluster.queues.commands import Queue
 from cellarbor._tasks.session import session
 
 pytestmark = pytest.mark.xdist_group("slurm")
@@ -29,7 +29,7 @@ HELD = {"options": {"job_extra_directives": ["--hold"]}}
 
 @pytest.fixture
 def hurried(monkeypatch):
-    monkeypatch.setattr(keeper, "SECONDS_BEFORE_SUBMITTING_AGAIN", 0.1)
+    monkeypatch.setattr(supervisor, "SECONDS_BEFORE_SUBMITTING_AGAIN", 0.1)
     monkeypatch.setattr(launchers, "SECONDS_THAT_SHOW_ABSENCE", 0)
     monkeypatch.setattr(launchers.QueueLauncher, "seconds_between_checks", 0.1)
 
@@ -82,7 +82,7 @@ def test_no_job_is_given_up_or_left_behind(slurm, tmp_path, command, hurried, ca
 
 
 def test_a_full_queue_is_borne_only_so_long(slurm, tmp_path, command, hurried, monkeypatch):
-    monkeypatch.setattr(keeper, "SECONDS_OF_PATIENCE", 1)
+    monkeypatch.setattr(supervisor, "SECONDS_OF_PATIENCE", 1)
     command("sbatch", OVER_THE_LIMIT)
     with (
         pytest.raises(CellarborError, match=r"no worker for .*QOSMaxSubmitJobPerUserLimit"),
@@ -147,7 +147,7 @@ def test_a_task_that_outlasts_its_workers_stops_the_run(slurm, tmp_path):
 def test_adaptive_scaling_reaches_its_maximum_and_gives_back_pending_jobs(
     slurm, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(keeper, "SECONDS_IDLE_BEFORE_SHRINKING", 3600)
+    monkeypatch.setattr(supervisor, "SECONDS_IDLE_BEFORE_SHRINKING", 3600)
     # A job fills the node, so the others stay pending.
     config = ClusterConfig(**RESOURCES, adapt={"maximum": 70}, options={"job_cpu": 8})
     gate = tmp_path / "gate"
@@ -165,7 +165,7 @@ def test_adaptive_scaling_reaches_its_maximum_and_gives_back_pending_jobs(
             gate.touch()
         work.result()
         wait_until(lambda: not any(context.client.has_what().values()))
-        monkeypatch.setattr(keeper, "SECONDS_IDLE_BEFORE_SHRINKING", 0)
+        monkeypatch.setattr(supervisor, "SECONDS_IDLE_BEFORE_SHRINKING", 0)
         wait_until(lambda: len(slurm()) == 1)
         assert (slurm(), context.client.nthreads()) == (first_job, first_worker)
     assert slurm() == []

@@ -8,7 +8,7 @@ from cluster.runs import RESOURCES, write_cluster_file
 from support import QUICK, ROOT, cells, saved
 
 from cellarbor._cluster import tls
-from cellarbor._cluster.logs import make_log_folder
+from cellarbor._cluster.queues.logs import make_log_folder
 from cellarbor._engine.work_folder import WorkFolder
 from cellarbor._tasks.tidying import remove_work_folder
 

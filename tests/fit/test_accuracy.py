@@ -8,7 +8,7 @@ from scipy.spatial.distance import squareform
 from support import LEVELS, cells, saved
 
 from benchmarks.common import accuracy, scored_cells, triplet
-from cellarbor._numerics.tree import summed_up
+from cellarbor._numerics.clustering.linkage import summed_up
 
 FLOORS = {"zeisel": (0.93, 0.79, 0.91), "cbmc": (0.935, 0.93, 0.92), "moffitt": (0.875, 0.79, 0.86)}
 

@@ -15,7 +15,7 @@ from support import LEVELS, cells, saved, some_distances
 from cellarbor import InputError
 from cellarbor._engine import resources
 from cellarbor._engine.regrouping import row_major
-from cellarbor._io import file_matrix
+from cellarbor._io.anndata import file_matrix
 from cellarbor._numerics.compiling import ensure_numba_cache
 
 SMALL = {"n_landmarks": 32, "n_genes": 40, "n_pcs": 10}

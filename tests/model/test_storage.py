@@ -10,8 +10,8 @@ from scipy.cluster.hierarchy import to_tree
 from support import ROOT, cells, saved
 
 from cellarbor import InputError
+from cellarbor._io.anndata.file_dataset import FileDataset
 from cellarbor._io.dataset import HeldDataset
-from cellarbor._io.file_dataset import FileDataset
 from cellarbor._model import fields
 from cellarbor._model.result import Result
 

@@ -9,13 +9,29 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
-from freeze import OUTPUTS, SETTINGS, readings
 
-from cellarbor._io.file_dataset import FileDataset
+from cellarbor import get
+from cellarbor._io.anndata.file_dataset import FileDataset
 from cellarbor._model import fields
 
 V2 = Path(__file__).parents[1] / "fixtures" / "v2"
 READINGS = json.loads((V2 / "readings.json").read_text())
+SETTINGS = ["--n-genes", "30", "--n-pcs", "8", "--n-landmarks", "12", "--n-neighbors", "5"]
+OUTPUTS = ["atlas.h5ad", "slim.zarr", "exact.h5ad", "mapped.h5ad"]
+
+
+def readings(source):
+    """What a user reads out of an output."""
+    tables = {"clades": get.clades(source).reset_index(), "markers": get.markers(source)}
+    return {
+        "distances": get.distances(source, range(8)).round(7).tolist(),
+        "newick": get.newick(source, clades=True),
+        "cells of C2": np.flatnonzero(get.cells(source, "C2")).tolist(),
+        **{
+            name: table.groupby("clade").head(2).to_csv(index=False)
+            for name, table in tables.items()
+        },
+    }
 
 
 def released(name, folder):
@@ -42,17 +58,15 @@ def test_an_output_reads_as_it_did_from_its_file_and_from_memory(tmp_path, name)
         assert_reads_as_released(source, name)
 
 
-def test_the_current_format_has_no_field_that_its_fixtures_lack():
-    """A new field needs a new format version, and so new fixtures."""
-    current = V2.with_name(f"v{fields.FORMAT_VERSION}")
-    files = [FileDataset(path) for path in current.glob("*.h5ad")]
+def test_the_fixtures_hold_every_field_that_format_2_had():
+    files = [FileDataset(path) for path in V2.glob("*.h5ad")]
 
     def is_in(field, file):
         if "queries" in field.pattern:
             return any(file.has(field.element("hdd", n)) for n in fields.query_tags(file, "hdd"))
         return field.found_in(file, "hdd")
 
-    wanted = (field for field in fields.TABLE if field.until == fields.FORMAT_VERSION)
+    wanted = (field for field in fields.TABLE if field.since <= 2 <= field.until)
     assert [f.pattern for f in wanted if not any(is_in(f, file) for file in files)] == []
 
 

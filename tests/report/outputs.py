@@ -14,7 +14,7 @@ from cellarbor._model.clades import Clades
 from cellarbor._model.result import Result
 from cellarbor._model.storage import model_fields
 from cellarbor._model.tree import Tree
-from cellarbor._numerics.average_linkage import average_linkage
+from cellarbor._numerics.clustering.average_linkage import average_linkage
 from cellarbor._numerics.disk.fan import fan_out
 
 TYPES = [

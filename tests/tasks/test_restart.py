@@ -14,7 +14,7 @@ import pytest
 from support import LEVELS, QUICK, cells, saved, some_distances, start, wait_until
 
 from cellarbor._engine.work_folder import WorkFolder
-from cellarbor._io.file_dataset import FileDataset
+from cellarbor._io.anndata.file_dataset import FileDataset
 from cellarbor._model.config import Config
 from cellarbor._tasks.plan import make_plan
 
@@ -52,7 +52,7 @@ import os, sys
 from cellarbor.cli.main import main
 from cellarbor._engine.context import Context
 from cellarbor._engine.stage import Stage
-from cellarbor._io import output
+from cellarbor._io.anndata import output
 
 def dying(function, in_stage):
     def call(first, *args):

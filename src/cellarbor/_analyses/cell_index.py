@@ -18,8 +18,8 @@ from cellarbor._io.fingerprints import array_key
 from cellarbor._io.matrix import Block, rows_read_at_once, spans
 from cellarbor._model.metric import searchable
 from cellarbor._model.result import Result
-from cellarbor._numerics.mapping.search import Regions
-from cellarbor._numerics.nearest import Lists
+from cellarbor._numerics.knn.brute_force import Lists
+from cellarbor._numerics.knn.query_search import Regions
 
 logger = logging.getLogger("cellarbor")
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cellarbor._analyses.naming import stored_names, top_genes
+from cellarbor._analyses.naming.pipeline import stored_names, top_genes
 from cellarbor._errors import InputError
 from cellarbor._io.columns import labels_in
 from cellarbor._io.hierarchy.newick import to_newick

@@ -18,9 +18,9 @@ from cellarbor._io.blocks import row_blocks
 from cellarbor._io.columns import labels_in
 from cellarbor._io.fingerprints import array_key
 from cellarbor._model.result import Result
+from cellarbor._numerics.knn.brute_force import Lists
 from cellarbor._numerics.mapping.labels import N_FOLDS, Labeller
 from cellarbor._numerics.mapping.votes import as_rows, vote_weights
-from cellarbor._numerics.nearest import Lists
 
 MOST_LABELS = 1000
 VOTERS = 15

@@ -15,8 +15,8 @@ from cellarbor._io.blocks import row_blocks
 from cellarbor._io.matrix import HeldMatrix, dense
 from cellarbor._model import fields
 from cellarbor._model.result import Result
-from cellarbor._numerics.graph import row_of_entry
-from cellarbor._numerics.scales import CellState, Scale, hyperbolic
+from cellarbor._numerics.diffusion.graph import row_of_entry
+from cellarbor._numerics.diffusion.scales import CellState, Scale, hyperbolic
 
 MOST_CELLS = 5_000_000
 _CELLS_IN_A_TASK = 512

@@ -4,10 +4,10 @@ import re
 from enum import Enum
 from pathlib import Path
 
-from cellarbor._cluster.dialects import Listed, Phase
 from cellarbor._cluster.installation import differences
-from cellarbor._cluster.logs import end_of_log
 from cellarbor._cluster.network import interfaces_in_words
+from cellarbor._cluster.queues.dialects import Listed, Phase
+from cellarbor._cluster.queues.logs import end_of_log
 from cellarbor._cluster.worker_start import NO_TIME_LEFT, introduction_in
 from cellarbor._engine.waiting import appears
 from cellarbor._errors import CellarborError

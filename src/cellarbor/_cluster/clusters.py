@@ -14,14 +14,14 @@ from distributed import Client, LocalCluster, Scheduler, SpecCluster
 
 from cellarbor._cluster import tls
 from cellarbor._cluster.config import ClusterConfig, KeyFiles
-from cellarbor._cluster.defaults import notes_on, with_default_walltime
-from cellarbor._cluster.keeper import Keeper
 from cellarbor._cluster.launchers import Launcher, ProcessLauncher, QueueLauncher
 from cellarbor._cluster.network import scheduler_place
 from cellarbor._cluster.preflight import check_workers
-from cellarbor._cluster.queues import QueueError
-from cellarbor._cluster.records import cancel_recorded_workers
-from cellarbor._cluster.roster import Roster
+from cellarbor._cluster.queues.commands import QueueError
+from cellarbor._cluster.queues.defaults import notes_on, with_default_walltime
+from cellarbor._cluster.queues.records import cancel_recorded_workers
+from cellarbor._cluster.scheduler_plugin import WorkerWatch
+from cellarbor._cluster.supervisor import Supervisor
 from cellarbor._engine.resources import available_cores, available_memory
 from cellarbor._engine.workers import Cluster
 from cellarbor._errors import CellarborError
@@ -134,7 +134,7 @@ def _own_workers(stack: ExitStack, config: ClusterConfig, folder: Path) -> Clust
     place = scheduler_place(config)
     keys = stack.enter_context(tls.temporary_keys(folder)) if config.tls else None
     security = tls.security_from(keys) if keys else None
-    roster = Roster(config.walltime if config.is_queue else None)
+    roster = WorkerWatch(config.walltime if config.is_queue else None)
     options: dict[str, Any] = place | {
         "plugins": [roster],
         "port": 0,
@@ -162,7 +162,7 @@ def _own_workers(stack: ExitStack, config: ClusterConfig, folder: Path) -> Clust
         n_jobs, memory = local_workers(config)
         scratch = tempfile.TemporaryDirectory(prefix="cellarbor-", dir=config.scratch)
         launcher = ProcessLauncher(address, memory, keys, stack.enter_context(scratch))
-    keeper = Keeper(launcher, own.scheduler, roster, config, n_jobs, folder)
+    keeper = Supervisor(launcher, own.scheduler, roster, config, n_jobs, folder)
     stack.enter_context(keeper.running())
     if keys:
         # A cancelled driver may be killed while it waits for its workers to end, so keys go first.

@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 from cellarbor._cluster.advice import SHARE_THE_INSTALLATION, Check, FailedCheck
 from cellarbor._cluster.clusters import starting_cluster
 from cellarbor._cluster.config import ClusterConfig
-from cellarbor._cluster.directives import user_options
 from cellarbor._cluster.installation import differences
-from cellarbor._cluster.logs import end_of_log, log_folder
 from cellarbor._cluster.preflight import faults_of_workers
+from cellarbor._cluster.queues.directives import user_options
+from cellarbor._cluster.queues.logs import end_of_log, log_folder
 from cellarbor._cluster.worker_start import introduction_in
 from cellarbor._engine.progress import duration
 from cellarbor._engine.workers import Cluster

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Protocol
 
 from cellarbor._cluster.config import ClusterConfig, KeyFiles
-from cellarbor._cluster.dialects import Listed, Phase
-from cellarbor._cluster.directives import job_class
-from cellarbor._cluster.logs import forget_log
-from cellarbor._cluster.queues import LISTINGS_THAT_SHOW_ABSENCE, Queue, QueueError
-from cellarbor._cluster.records import record_workers
-from cellarbor._cluster.scripts import WORKER_JOB_NAME, worker_arguments, worker_script
+from cellarbor._cluster.queues.commands import LISTINGS_THAT_SHOW_ABSENCE, Queue, QueueError
+from cellarbor._cluster.queues.dialects import Listed, Phase
+from cellarbor._cluster.queues.directives import job_class
+from cellarbor._cluster.queues.logs import forget_log
+from cellarbor._cluster.queues.records import record_workers
+from cellarbor._cluster.queues.scripts import WORKER_JOB_NAME, worker_arguments, worker_script
 from cellarbor._engine.resources import WORKER_ENVIRONMENT
 
 SECONDS_THAT_SHOW_ABSENCE = 15.0

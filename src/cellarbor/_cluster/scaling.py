@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from distributed import Scheduler
 
-from cellarbor._cluster.roster import job_of
+from cellarbor._cluster.scheduler_plugin import job_of
 
 
 def jobs_needed(scheduler: Scheduler, cores: int) -> int:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cellarbor._cluster.installation import versions
-from cellarbor._cluster.job_clock import job_age
+from cellarbor._cluster.queues.job_clock import job_age
 
 NO_TIME_LEFT = "the setup left no time to work"
 

@@ -10,7 +10,6 @@ from typing import Any
 
 import pandas as pd
 
-from cellarbor._engine.forecast import Forecast
 from cellarbor._engine.memory import size_in_words, watching_memory
 from cellarbor._engine.progress import Progress, duration, plain_lines
 from cellarbor._engine.stage import Stage, Step
@@ -21,7 +20,6 @@ from cellarbor._io.columns import as_stored
 logger = logging.getLogger("cellarbor")
 
 _SECONDS_BETWEEN_RECORDS = 2.0
-_SECONDS_WORTH_TELLING = 10.0
 
 
 @dataclass
@@ -40,13 +38,7 @@ class Context:
         self, cluster: Cluster, work: WorkFolder, progress: Progress = plain_lines
     ) -> None:
         self.client = cluster.client
-        self.forecast = Forecast({})
-        self.workers = Workers(
-            cluster,
-            lambda label, total: progress(label, total, self.forecast.seconds_ahead),
-            self._note_peak,
-            self._record_step,
-        )
+        self.workers = Workers(cluster, progress, self._note_peak, self._record_step)
         self.work = work
         self.costs: list[Cost] = []
         self._open_costs: list[Cost] = []
@@ -89,8 +81,7 @@ class Context:
     def timed(self, name: str) -> Iterator[Cost]:
         """Record and log the time and peak memory of a step."""
         cost, started = Cost(name), time.monotonic()
-        self.forecast.begin(name)
-        self.work.record(stage=name, step=None, seconds_ahead=self.forecast.seconds_ahead)
+        self.work.record(stage=name, step=None)
         self._open_costs.append(cost)
         try:
             with watching_memory() as peak:
@@ -100,13 +91,7 @@ class Context:
         cost.seconds, cost.driver_peak_bytes = time.monotonic() - started, peak.bytes
         self.costs.append(cost)
         memory = size_in_words(max(cost.worker_peak_bytes, cost.driver_peak_bytes))
-        self.forecast.end(cost.seconds)
-        ahead = self.forecast.seconds_ahead
-        logger.info(
-            "%s: done in %s, peak %s a process%s",
-            *(name, duration(cost.seconds), memory),
-            f"; about {duration(ahead)} to go" if ahead >= _SECONDS_WORTH_TELLING else "",
-        )
+        logger.info("%s: done in %s, peak %s a process", name, duration(cost.seconds), memory)
 
     def _note_peak(self, peak: int) -> None:
         for cost in self._open_costs:

@@ -9,8 +9,8 @@ from cellarbor._engine.parts import Arrays, Parts, pack_sparse, read_sparse
 from cellarbor._engine.stage import Stage
 from cellarbor._io.blocks import row_blocks
 from cellarbor._io.matrix import Block, Matrix, Readers, dense, readers, with_labels
-from cellarbor._numerics.gene_sums import GeneSums
 from cellarbor._numerics.kmeans import indicator
+from cellarbor._numerics.preprocessing.gene_sums import GeneSums
 
 Convert = Callable[[Block], sp.csr_matrix]
 

@@ -9,8 +9,8 @@ from contextlib import AbstractContextManager, contextmanager
 logger = logging.getLogger("cellarbor")
 
 Advance = Callable[[], None]
-Progress = Callable[[str, int, float], AbstractContextManager[Advance]]
-"""From a label, the number of blocks, and the seconds that later stages will take."""
+Progress = Callable[[str, int], AbstractContextManager[Advance]]
+"""From a label and the number of blocks."""
 
 SECONDS_BETWEEN_LINES = 10.0
 
@@ -21,12 +21,8 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
-def _later(seconds: float) -> str:
-    return f"; later stages, about {duration(seconds)}" if seconds else ""
-
-
 @contextmanager
-def plain_lines(label: str, total: int, later: float) -> Iterator[Advance]:
+def plain_lines(label: str, total: int) -> Iterator[Advance]:
     started = last_line = time.monotonic()
     done = 0
 
@@ -37,15 +33,13 @@ def plain_lines(label: str, total: int, later: float) -> Iterator[Advance]:
         if done < total and now - last_line >= SECONDS_BETWEEN_LINES:
             last_line = now
             left = duration((now - started) * (total - done) / done)
-            logger.info(
-                "%s: %d of %d blocks, about %s left%s", label, done, total, left, _later(later)
-            )
+            logger.info("%s: %d of %d blocks, about %s left", label, done, total, left)
 
     yield advance
 
 
 @contextmanager
-def bars(label: str, total: int, later: float) -> Iterator[Advance]:
+def bars(label: str, total: int) -> Iterator[Advance]:
     from rich import progress
     from rich.console import Console
 
@@ -55,7 +49,7 @@ def bars(label: str, total: int, later: float) -> Iterator[Advance]:
         progress.MofNCompleteColumn(),
         progress.TimeElapsedColumn(),
         progress.TimeRemainingColumn(),
-        progress.TextColumn(f"left{_later(later)}"),
+        progress.TextColumn("left"),
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,

@@ -7,8 +7,8 @@ from cellarbor._engine.market_rows import parsed
 from cellarbor._engine.parts import Arrays, pack_sparse
 from cellarbor._engine.sparse_rows import TransposedRows
 from cellarbor._engine.stage import Stage, Step
+from cellarbor._io.anndata.file_matrix import FileMatrix
 from cellarbor._io.blocks import row_blocks
-from cellarbor._io.file_matrix import FileMatrix
 from cellarbor._io.fingerprints import fingerprint
 from cellarbor._io.formats.matrix_market import MarketMatrix
 from cellarbor._io.matrix import Densified, Matrix, StackedMatrix, rows_read_at_once

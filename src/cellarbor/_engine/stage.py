@@ -13,7 +13,7 @@ from cellarbor._engine.work_folder import read_record
 from cellarbor._errors import DamagedWorkError
 from cellarbor._io.files import PARTIAL_SUFFIX, plain_value, remove, write_json
 from cellarbor._io.fingerprints import fingerprint
-from cellarbor._model.sizes import Sizes
+from cellarbor._model.sizes import Sizes, Work
 
 MANIFEST = "manifest.json"
 _BLOCKS_CHECKED_IN_A_TASK = 8
@@ -32,6 +32,7 @@ class Step:
     """The bytes that a worker needs beyond its libraries; 0 if such a run has no such stage."""
     remedy: str | None = None
     """The setting that lowers that."""
+    time: Callable[[Sizes], Work] = lambda size: Work()
 
 
 class Stage:

@@ -4,7 +4,7 @@ import logging
 
 from cellarbor._errors import InputError
 from cellarbor._io.dataset import Dataset
-from cellarbor._io.stacked_dataset import StackedDataset
+from cellarbor._io.joining.stacked_dataset import StackedDataset
 from cellarbor._model.batches import check_batches
 from cellarbor._model.config import Config
 from cellarbor._model.selection import (
@@ -13,7 +13,7 @@ from cellarbor._model.selection import (
     source_key,
 )
 from cellarbor._model.storage import check_key_is_ours
-from cellarbor._numerics import paper
+from cellarbor._numerics.diffusion import paper
 
 logger = logging.getLogger("cellarbor")
 

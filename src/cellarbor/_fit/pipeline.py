@@ -10,28 +10,33 @@ import scipy.sparse as sp
 
 from cellarbor._engine.context import Context
 from cellarbor._errors import InputError
-from cellarbor._fit.ball import BALL, place_in_ball
-from cellarbor._fit.batch_check import single_batch_share
-from cellarbor._fit.disk import DISK, place_on_disk
-from cellarbor._fit.distances import DISTANCES, LEAF_DISTANCES, landmark_distances, leaf_distances
-from cellarbor._fit.genes import GENES, choose_genes
-from cellarbor._fit.graph import GRAPH, given_graph, knn_graph
-from cellarbor._fit.groups import GROUPS, groups_of_graph, groups_of_points
-from cellarbor._fit.integration import CORRECTION, INTEGRATED, integrate
-from cellarbor._fit.islands import ISLANDS, find_islands
-from cellarbor._fit.kinds import expression_of
-from cellarbor._fit.landmarks import LANDMARKS, coarsen_graph, place_landmarks
-from cellarbor._fit.leaves import LEAVES, nest_leaves
-from cellarbor._fit.markers import MARKERS, find_markers
-from cellarbor._fit.mixing import batch_mixing
-from cellarbor._fit.neighbors import NEIGHBORS, find_neighbors, neighbor_matrix
-from cellarbor._fit.operator import OPERATOR, landmark_operator
-from cellarbor._fit.paper_operator import PAPER_OPERATOR, paper_operator
-from cellarbor._fit.pca import AXES, BATCH_MEANS, PCA, principal_components
-from cellarbor._fit.points import POINTS, prepare_points, usable_cells
-from cellarbor._fit.steps import STEPS, first_steps
-from cellarbor._fit.survey import INPUT, open_source
-from cellarbor._fit.tree import TREE, clades_in, find_tree
+from cellarbor._fit.clades.batch_check import single_batch_share
+from cellarbor._fit.clades.batch_mixing import batch_mixing
+from cellarbor._fit.clades.disk import DISK, place_on_disk
+from cellarbor._fit.clades.islands import ISLANDS, find_islands
+from cellarbor._fit.clades.leaves import LEAVES, nest_leaves
+from cellarbor._fit.clades.markers import MARKERS, find_markers
+from cellarbor._fit.clades.subclustering import GROUPS, groups_of_graph, groups_of_points
+from cellarbor._fit.clades.tree import TREE, clades_in, find_tree
+from cellarbor._fit.diffusion.ball import BALL, place_in_ball
+from cellarbor._fit.diffusion.distances import (
+    DISTANCES,
+    LEAF_DISTANCES,
+    landmark_distances,
+    leaf_distances,
+)
+from cellarbor._fit.diffusion.graph import GRAPH, given_graph, knn_graph
+from cellarbor._fit.diffusion.landmarks import LANDMARKS, coarsen_graph, place_landmarks
+from cellarbor._fit.diffusion.neighbors import NEIGHBORS, find_neighbors, neighbor_matrix
+from cellarbor._fit.diffusion.operator import OPERATOR, landmark_operator
+from cellarbor._fit.diffusion.paper_operator import PAPER_OPERATOR, paper_operator
+from cellarbor._fit.diffusion.transition_matrix import TRANSITIONS, transition_matrix
+from cellarbor._fit.embedding.genes import GENES, choose_genes
+from cellarbor._fit.embedding.integration import CORRECTION, INTEGRATED, integrate
+from cellarbor._fit.embedding.kinds import expression_of
+from cellarbor._fit.embedding.pca import AXES, BATCH_MEANS, PCA, principal_components
+from cellarbor._fit.embedding.points import POINTS, prepare_points, usable_cells
+from cellarbor._fit.embedding.survey import INPUT, open_source
 from cellarbor._fit.values import (
     Components,
     Expression,
@@ -41,7 +46,7 @@ from cellarbor._fit.values import (
     Neighbors,
     Nodes,
     Points,
-    Steps,
+    Transitions,
 )
 from cellarbor._io.additions import Additions
 from cellarbor._io.dataset import Dataset
@@ -59,7 +64,7 @@ logger = logging.getLogger("cellarbor")
 
 FITTING_STEPS = (
     *(INPUT, GENES, BATCH_MEANS, AXES, PCA, CORRECTION, INTEGRATED),
-    *(POINTS, NEIGHBORS, GRAPH, LANDMARKS, STEPS),
+    *(POINTS, NEIGHBORS, GRAPH, LANDMARKS, TRANSITIONS),
     *(OPERATOR, PAPER_OPERATOR, DISTANCES, ISLANDS, GROUPS, LEAVES, LEAF_DISTANCES),
     *(TREE, MARKERS, DISK, BALL),
 )
@@ -73,7 +78,7 @@ class Diffused:
     model: Model
     nodes: Nodes
     landmarks: Landmarks
-    steps: Steps
+    steps: Transitions
     expression: Expression | None
     components: Components | None
     points: Points | None
@@ -104,7 +109,7 @@ def diffuse(context: Context, dataset: Dataset, config: Config) -> Diffused:
         graph = knn_graph(context, neighbors)
         landmarks = place_landmarks(context, points, neighbors, config)
         health |= neighbors.summary | {"metric": points.metric, "embedding": points.source}
-    steps = first_steps(context, graph, landmarks)
+    steps = transition_matrix(context, graph, landmarks)
     if config.method == "exact":
         operator = paper_operator(context, points, graph, landmarks, config)
     else:

@@ -15,8 +15,8 @@ from cellarbor._io.matrix import Matrix
 from cellarbor._model.correction import Correction
 from cellarbor._model.diffusion import Diffusion
 from cellarbor._model.transform import Normalisation, Transform
-from cellarbor._numerics.boundaries import Boundary
-from cellarbor._numerics.genealogy import Genealogy
+from cellarbor._numerics.clustering.genealogy import Genealogy
+from cellarbor._numerics.clustering.split_test import SplitTest
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Landmarks:
 
 
 @dataclass(frozen=True)
-class Steps:
+class Transitions:
     key: str
     to_landmarks: SparseRows
     to_nodes: SparseRows
@@ -120,7 +120,7 @@ class Expression:
 
 
 @dataclass(frozen=True)
-class Drift:
+class DepthCovariate:
     key: str
     array: RowArray
     """For each cell, its log depth, and then where fewer molecules would move it."""
@@ -133,7 +133,7 @@ class Components:
     array: RowArray
     """With a row for every cell."""
     transform: Transform
-    drift: Drift | None
+    drift: DepthCovariate | None
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ class Islands:
 
     of_landmark: np.ndarray
     """From 1; 0 for the mainland."""
-    boundaries: list[Boundary]
+    boundaries: list[SplitTest]
 
 
 @dataclass(frozen=True)

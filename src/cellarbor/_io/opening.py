@@ -10,13 +10,13 @@ import anndata
 import h5py
 
 from cellarbor._errors import InputError
-from cellarbor._io.assembled_dataset import AssembledDataset
-from cellarbor._io.containers import check_exists, opened
+from cellarbor._io.anndata.containers import check_exists, opened
+from cellarbor._io.anndata.file_dataset import FileDataset, is_read_by_element
 from cellarbor._io.dataset import Dataset, HeldDataset
-from cellarbor._io.file_dataset import FileDataset, is_read_by_element
 from cellarbor._io.formats import cell_ranger, loom, mudata, r_objects
+from cellarbor._io.formats.assembled_dataset import AssembledDataset
 from cellarbor._io.formats.cell_ranger_paths import files_in, is_count_matrix
-from cellarbor._io.stacked_dataset import StackedDataset
+from cellarbor._io.joining.stacked_dataset import StackedDataset
 
 logger = logging.getLogger("cellarbor")
 

@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Collection
 
-from cellarbor._io.containers import opened, place_of
+from cellarbor._io.anndata.containers import opened, place_of
+from cellarbor._io.anndata.file_dataset import FileDataset
+from cellarbor._io.anndata.file_matrix import FileMatrix
+from cellarbor._io.anndata.lost_chunks import absent_chunks, check_all_stored
+from cellarbor._io.anndata.reading_back import check_anndata
 from cellarbor._io.dataset import Dataset
-from cellarbor._io.file_dataset import FileDataset
-from cellarbor._io.file_matrix import FileMatrix
-from cellarbor._io.lost_chunks import absent_chunks, check_all_stored
-from cellarbor._io.reading_back import check_anndata
-from cellarbor._io.stacked_dataset import StackedDataset
+from cellarbor._io.joining.stacked_dataset import StackedDataset
 
 logger = logging.getLogger("cellarbor")
 

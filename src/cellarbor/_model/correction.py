@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from cellarbor._model.metric import FEWEST_COLUMNS_FOR_COSINE
-from cellarbor._numerics import batch_offsets, harmony
-from cellarbor._numerics.batch_evidence import batches_differ
-from cellarbor._numerics.harmony import Clusters, Shifts, Sums
+from cellarbor._numerics.batches import harmony, offsets
+from cellarbor._numerics.batches.evidence import batches_differ
+from cellarbor._numerics.batches.harmony import Clusters, Shifts, Sums
 
 ROUNDS = 10
 # Squared, as a share of the variance within a cluster.
@@ -40,7 +40,7 @@ class Correction:
         """From cells in memory. `levels` are those of `Batches`."""
         origin = embedding.mean(axis=0, dtype=float)
         points = (embedding - origin).astype(np.float32)
-        start = batch_offsets.start_among(points, batch, levels.shape[1])
+        start = offsets.start_among(points, batch, levels.shape[1])
         started = points - start.offsets.astype(np.float32)[batch]
         is_narrow = points.shape[1] < FEWEST_COLUMNS_FOR_COSINE
         lift = float(np.sqrt(started.var(axis=0).sum())) if is_narrow else 0.0
@@ -92,7 +92,7 @@ class Correction:
         cluster get only their batch's overall shift, so that a new type stays new.
         """
         moments = partial(_moments, self.origin, self.covariance, levels.shape[1])
-        start = batch_offsets.start_onto(sum_over_blocks(moments), self.covariance)
+        start = offsets.start_onto(sum_over_blocks(moments), self.covariance)
 
         def settle(is_held: np.ndarray) -> Correction:
             shifts = Shifts.starting_at(
@@ -152,5 +152,5 @@ def _moments(
     n_batches: int,
     embedding: np.ndarray,
     batch: np.ndarray,
-) -> batch_offsets.Moments:
-    return batch_offsets.moments(embedding - origin, batch, n_batches, covariance)
+) -> offsets.Moments:
+    return offsets.moments(embedding - origin, batch, n_batches, covariance)

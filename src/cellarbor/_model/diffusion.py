@@ -8,8 +8,8 @@ import scipy.sparse as sp
 
 from cellarbor._errors import InputError
 from cellarbor._io.matrix import Matrix
-from cellarbor._numerics.scales import Scale, SpectralScale, build_scales
-from cellarbor._numerics.spectrum import Spectrum
+from cellarbor._numerics.diffusion.scales import Scale, SpectralScale, build_scales
+from cellarbor._numerics.diffusion.spectrum import Spectrum
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 
 from cellarbor._io.blocks import row_blocks
-from cellarbor._numerics.scales import CellState, Scale, distances
+from cellarbor._numerics.diffusion.scales import CellState, Scale, distances
 
 DISTANCE_BLOCK = 2048
 

@@ -14,7 +14,7 @@ from cellarbor._model.config import Config
 from cellarbor._model.correction import Correction
 from cellarbor._model.model import Health
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Field:
     encode: Callable[[Any], Any] = lambda value: value
     by_rows: bool = False
     """Whether it is too large to be read whole."""
+    since: int = 2
+    """3 for a field that format 2 lacks."""
     until: int = FORMAT_VERSION
     """The last format that has it."""
 

@@ -18,7 +18,7 @@ from cellarbor._model.fields import Field
 from cellarbor._model.model import Model
 from cellarbor._model.storage import format_version, read_model
 from cellarbor._model.tree import Tree
-from cellarbor._numerics.scales import CellState
+from cellarbor._numerics.diffusion.scales import CellState
 
 
 def run_tag(run: str) -> int:

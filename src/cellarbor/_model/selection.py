@@ -5,7 +5,7 @@ import numpy as np
 from cellarbor._errors import InputError
 from cellarbor._io.columns import as_categories
 from cellarbor._io.dataset import Dataset
-from cellarbor._io.stacked_dataset import StackedDataset
+from cellarbor._io.joining.stacked_dataset import StackedDataset
 from cellarbor._model import fields
 from cellarbor._model.config import Config
 from cellarbor._model.result import Result

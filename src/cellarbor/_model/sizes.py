@@ -1,13 +1,14 @@
-"""The sizes that a run's memory follows from, known before it starts."""
+"""The sizes that a run's time and memory follow from, known before it starts."""
 
 from dataclasses import dataclass
 
 from cellarbor._io.blocks import block_rows_for
 from cellarbor._io.matrix import rows_read_at_once
 from cellarbor._model.config import MOST_CELLS_SEARCHED_EXACTLY, MOST_CLADES, Config
-from cellarbor._numerics.landmarks import default_landmark_count
+from cellarbor._numerics.diffusion.landmarks import default_landmark_count
 
 _EDGES_FOR_A_NEIGHBOR = 2
+_LANDMARKS_OF_A_MILLION_CELLS = 1472
 
 
 def sample_cap(width: int, is_first: bool) -> int:
@@ -27,6 +28,18 @@ def settle_search(asked: str, n_points: int) -> str:
 
 
 @dataclass(frozen=True)
+class Work:
+    """A stage's seconds on the machine of docs/performance.md, scaled from `benchmarks.speed`."""
+
+    alone: float = 0
+    """In one process."""
+    shared: float = 0
+    """Of one worker, which several divide among them."""
+    most_tasks: int | None = None
+    """By default, the blocks."""
+
+
+@dataclass(frozen=True)
 class Sizes:
     config: Config
     cells: int
@@ -43,6 +56,22 @@ class Sizes:
     def expression(self) -> "Sizes":
         """Of the matrix that markers are read from."""
         return self.beside or (self if self.is_expression else Sizes(self.config, self.cells, 0, 0))
+
+    @property
+    def millions(self) -> float:
+        return self.cells / 1e6
+
+    @property
+    def billion_values(self) -> float:
+        return self.values / 1e9
+
+    @property
+    def landmark_ratio(self) -> float:
+        return self.landmarks / _LANDMARKS_OF_A_MILLION_CELLS
+
+    @property
+    def state_ratio(self) -> float:
+        return self.states / _LANDMARKS_OF_A_MILLION_CELLS
 
     @property
     def is_expression(self) -> bool:

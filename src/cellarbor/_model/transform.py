@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._io.matrix import Block, canonical
-from cellarbor._numerics.expression_rows import divided, of_genes, totals_and_least
-from cellarbor._numerics.graph import with_values
+from cellarbor._numerics.diffusion.graph import with_values
 from cellarbor._numerics.logarithms import log1p
+from cellarbor._numerics.preprocessing.expression_rows import divided, of_genes, totals_and_least
 
 
 @dataclass(frozen=True)

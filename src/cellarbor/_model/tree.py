@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from cellarbor._numerics.tree import cut
+from cellarbor._numerics.clustering.linkage import cut
 
 logger = logging.getLogger("cellarbor")
 

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from cellarbor._numerics.nearest import nearest_centre
+from cellarbor._numerics.knn.brute_force import nearest_centre
 
 _SEEDING_POINTS_A_CENTRE = 16
 

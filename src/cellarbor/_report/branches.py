@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._engine.context import Context
-from cellarbor._fit.markers import find_markers
+from cellarbor._fit.clades.markers import find_markers
 from cellarbor._fit.pipeline import expression_beside
 from cellarbor._io.additions import ExtendedDataset
 from cellarbor._model import fields

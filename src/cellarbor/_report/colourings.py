@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import is_color_like, to_hex
 
-from cellarbor._analyses.audit.found import stored_audit
+from cellarbor._analyses.audit.results import stored_audit
 from cellarbor._analyses.reference import Reference, stored_reference
 from cellarbor._io.columns import as_categories, labels_in
 from cellarbor._model import fields

@@ -9,7 +9,7 @@ from cellarbor._io.matrix import take
 from cellarbor._model import fields
 from cellarbor._model.clades import Clades
 from cellarbor._model.result import Result
-from cellarbor._numerics.disk import clouds
+from cellarbor._numerics.disk import tsne
 from cellarbor._numerics.disk.fan import HUB, Patches, fan_out, from_polar, pairs_of_sisters
 
 _SURE_OF_A_GROUP = 2
@@ -45,11 +45,11 @@ def drawing_order(codes: np.ndarray) -> np.ndarray:
 
 def _from_the_ball(tips: np.ndarray, points: np.ndarray) -> np.ndarray:
     rng, present = np.random.default_rng(0), np.unique(tips)
-    counts = clouds.anchor_counts(np.bincount(tips))
-    own = [clouds.anchors_of(rng.permutation(points[tips == t]), counts[t]) for t in present]
-    clade, flat = np.repeat(present, [len(a) for a in own]), np.concatenate(clouds.flatten(own))
-    places = clouds.Anchors(clade, np.concatenate(own), flat).follow(tips, points)
-    return clouds.rounded(tips, places, clouds.moments(tips, places, len(counts)))
+    counts = tsne.anchor_counts(np.bincount(tips))
+    own = [tsne.anchors_of(rng.permutation(points[tips == t]), counts[t]) for t in present]
+    clade, flat = np.repeat(present, [len(a) for a in own]), np.concatenate(tsne.flatten(own))
+    places = tsne.Anchors(clade, np.concatenate(own), flat).follow(tips, points)
+    return tsne.rounded(tips, places, tsne.moments(tips, places, len(counts)))
 
 
 def local_places(result: Result, cells: np.ndarray) -> np.ndarray:

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from cellarbor._analyses.audit.found import DOUBTFUL
+from cellarbor._analyses.abundance.results import directions, stored_abundance
+from cellarbor._analyses.audit.results import DOUBTFUL
 from cellarbor._errors import InputError
 from cellarbor._model import fields
 from cellarbor._model.result import Result
 from cellarbor._report import colours
 from cellarbor._report.colourings import Colouring, Colourings
-from cellarbor._report.stored_abundance import directions, stored_abundance
 
 _UNKNOWN = "unknown to the reference"
 

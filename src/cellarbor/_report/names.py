@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from cellarbor._analyses.naming import LABEL, MARKER_TABLE, stored_names
+from cellarbor._analyses.naming.pipeline import LABEL, MARKER_TABLE, stored_names
 from cellarbor._model.result import Result
 
 

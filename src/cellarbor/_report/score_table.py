@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from cellarbor._numerics.scales import is_scale
+from cellarbor._numerics.diffusion.scales import is_scale
 
 HEADLINE_SCORES = {
     "triplet": "triplet",

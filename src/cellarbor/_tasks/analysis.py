@@ -1,7 +1,7 @@
 """A run on a data set that is open: the fit, then the scores."""
 
 from cellarbor._analyses.reference import Reference, check_not_ours
-from cellarbor._analyses.scoring.annotation import scored_fields
+from cellarbor._analyses.scoring.pipeline import scored_fields
 from cellarbor._engine.context import Context, cost_table
 from cellarbor._fit.pipeline import fit
 from cellarbor._io.additions import Additions, ExtendedDataset

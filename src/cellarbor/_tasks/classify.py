@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from cellarbor._analyses.cell_typing import check_labelling, fit_model, label_cells
 from cellarbor._analyses.reference import Reference
+from cellarbor._analyses.typing.pipeline import check_labelling, fit_model, label_cells
 from cellarbor._engine.context import Context
 from cellarbor._errors import InputError
 from cellarbor._io.additions import Additions

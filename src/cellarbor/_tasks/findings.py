@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from cellarbor._analyses.audit.found import Audit
-from cellarbor._analyses.mapping.found import Mapping
+from cellarbor._analyses.audit.results import Audit
+from cellarbor._analyses.mapping.results import Mapping
 from cellarbor._model import fields
 
 _ROWS_SHOWN = 8

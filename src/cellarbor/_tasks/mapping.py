@@ -10,17 +10,17 @@ from cellarbor._analyses.mapping.pipeline import map_cells
 from cellarbor._analyses.mapping.request import MapRequest, Options, checked_request
 from cellarbor._cluster.config import load_cluster
 from cellarbor._engine.regrouping import row_major
+from cellarbor._io.anndata.file_dataset import FileDataset
+from cellarbor._io.anndata.output import EXPRESSION, check_suffix, write_output
+from cellarbor._io.anndata.reading_back import check_anndata
 from cellarbor._io.dataset import HeldDataset
-from cellarbor._io.file_dataset import FileDataset
 from cellarbor._io.files import check_output
 from cellarbor._io.opening import input_files, open_dataset
-from cellarbor._io.output import EXPRESSION, check_suffix, write_output
 from cellarbor._io.preflight import check_files
-from cellarbor._io.reading_back import check_anndata
 from cellarbor._model.result import Result
 from cellarbor._model.selection import source_key
 from cellarbor._tasks.plan import make_plan
-from cellarbor._tasks.room import check_disk, fit_cluster
+from cellarbor._tasks.resource_check import check_disk, fit_cluster
 from cellarbor._tasks.session import MOST_CELLS_IN_PROCESS
 from cellarbor._tasks.work_folders import checked_work_folder, working
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from cellarbor._analyses.genes import spellings
 from cellarbor._analyses.labelling import labels_of
-from cellarbor._analyses.marker_names import gene_table, names_by_markers
-from cellarbor._analyses.naming import name_table, names_by_labels
+from cellarbor._analyses.naming.by_markers import gene_table, names_by_markers
+from cellarbor._analyses.naming.pipeline import name_table, names_by_labels
 from cellarbor._engine.context import Context
 from cellarbor._errors import InputError
 from cellarbor._io.tables.marker_genes import MarkerGenes, as_marker_genes, read_marker_genes

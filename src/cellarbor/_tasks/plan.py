@@ -9,22 +9,38 @@ import scipy.sparse as sp
 from cellarbor._analyses.scoring.stage import SCORES
 from cellarbor._engine.memory import size_in_words
 from cellarbor._engine.progress import duration
+from cellarbor._engine.stage import Step
 from cellarbor._errors import InputError
 from cellarbor._fit.pipeline import FITTING_STEPS
+from cellarbor._io.anndata.file_matrix import FileMatrix
 from cellarbor._io.dataset import Dataset, HeldDataset
-from cellarbor._io.file_matrix import FileMatrix
 from cellarbor._io.formats.matrix_market import MarketMatrix
 from cellarbor._io.matrix import HeldMatrix, Matrix, StackedMatrix
 from cellarbor._model.config import Config
 from cellarbor._model.selection import source_key
-from cellarbor._model.sizes import Sizes
-from cellarbor._tasks.cost import stage_seconds
+from cellarbor._model.sizes import Sizes, Work
 from cellarbor._tasks.session import MOST_CELLS_IN_PROCESS
 
 # A process with the libraries loaded, compiled code included, and the allocator's slack.
 _BASE_BYTES = 650 * 2**20
 _COPIES_OF_THE_SPECTRUM = 3
 _MOST_VALUES_IN_PROCESS = 50_000_000
+
+
+def _steps_of(size: Sizes) -> list[Step]:
+    return [step for step in (*FITTING_STEPS, SCORES) if step.memory(size)]
+
+
+def stage_seconds(size: Sizes, n_workers: int, is_spread: bool = False) -> dict[str, float]:
+    """In the order of a run. `is_spread` if the workers write the output, as for zarr."""
+    writing = 3 * size.millions + 4 * size.expression.billion_values
+    work = {"start": Work(5.5)} | {step.name: step.time(size) for step in _steps_of(size)}
+    work["output"] = Work(0.2 * writing, 0.8 * writing) if is_spread else Work(writing)
+    n_blocks = -(-size.cells // size.block)
+    return {
+        stage: own.alone + own.shared / min(n_workers, own.most_tasks or n_blocks)
+        for stage, own in work.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -98,7 +114,7 @@ def make_plan(dataset: Dataset, config: Config, slim: bool = False, output: Path
             beside = Sizes(config, size.cells, other.shape[1], _stored_values(other))
             size = replace(size, beside=beside)
     n, width, k, edges, m = size.cells, size.width, size.neighbors, size.edges, size.landmarks
-    steps = [step for step in (*FITTING_STEPS, SCORES) if step.memory(size)]
+    steps = _steps_of(size)
     added = 8 * k + 8 * edges + 8 * min(edges, m) + 4 * config.ball_dimensions + 40
     added += 4 * width * bool(config.integrate)
     scaffolding = 1.3 * (4 * width + 16 * k + 24) if size.is_partitioned else 12 * k

@@ -12,29 +12,27 @@ import pandas as pd
 from cellarbor._analyses.reference import Reference, load_reference
 from cellarbor._cluster.config import ClusterConfig
 from cellarbor._engine.context import Context
-from cellarbor._engine.forecast import Forecast
 from cellarbor._engine.regrouping import row_major
 from cellarbor._engine.work_folder import default_work_folder
 from cellarbor._errors import InputError
 from cellarbor._fit.checks import check_input
+from cellarbor._io.anndata.file_dataset import FileDataset
+from cellarbor._io.anndata.output import EXPRESSION, check_suffix, write_output
+from cellarbor._io.anndata.parallel_zarr import ParallelWriter
 from cellarbor._io.dataset import Dataset, HeldDataset
-from cellarbor._io.edge_list import GRAPH_KEY, is_edge_list, read_graph
-from cellarbor._io.file_dataset import FileDataset
+from cellarbor._io.edges.reading import GRAPH_KEY, is_edge_list, read_graph
 from cellarbor._io.files import check_output
 from cellarbor._io.fingerprints import fingerprint
 from cellarbor._io.opening import input_files, open_dataset
-from cellarbor._io.output import EXPRESSION, check_suffix, write_output
 from cellarbor._io.preflight import check_files
 from cellarbor._io.read_options import EdgeForm, ReadOptions
-from cellarbor._io.spreading import Spreading
 from cellarbor._model import fields
 from cellarbor._model.config import Config
 from cellarbor._model.result import Result
 from cellarbor._model.selection import source_key
 from cellarbor._tasks.analysis import analyse
-from cellarbor._tasks.cost import stage_seconds
 from cellarbor._tasks.plan import Plan, make_plan
-from cellarbor._tasks.room import check_disk, fit_cluster
+from cellarbor._tasks.resource_check import check_disk, fit_cluster
 from cellarbor._tasks.work_folders import checked_work_folder, working
 
 logger = logging.getLogger("cellarbor")
@@ -121,7 +119,7 @@ def _working(job: Job) -> AbstractContextManager[Context]:
     )
 
 
-def _spreading(context: Context, job: Job) -> Spreading | None:
+def _spreading(context: Context, job: Job) -> ParallelWriter | None:
     """For a zarr output of files. Its chunks are kept under all that they could depend on."""
     if not job.plan.is_spread:
         return None
@@ -131,15 +129,13 @@ def _spreading(context: Context, job: Job) -> Spreading | None:
     key = fingerprint(
         [stamps, context.stage_keys, request.config.model_dump(), repr(request.reading)]
     )
-    return Spreading(context.work.stages / f"output-{key}", context.map)
+    return ParallelWriter(context.work.stages / f"output-{key}", context.map)
 
 
 def execute(job: Job) -> pd.DataFrame | None:
     """Gives the scores, if there is a reference."""
     request, dataset = job.request, job.dataset
     with _working(job) as context:
-        planned = stage_seconds(job.plan.size, context.workers.count(), job.plan.is_spread)
-        context.forecast = Forecast(planned)
         additions = analyse(context, dataset, request.config, job.reference)
         with context.timed("output"):
             write_output(

@@ -5,9 +5,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cellarbor._io.anndata.new_file import new_anndata
+from cellarbor._io.anndata.writing import (
+    add_columns,
+    begin_table,
+    mapping_at,
+    write_rows,
+    write_small,
+)
 from cellarbor._io.blocks import row_blocks
-from cellarbor._io.new_file import new_anndata
-from cellarbor._io.writing import add_columns, begin_table, mapping_at, write_rows, write_small
 from cellarbor._simulation.atlas import SimulatedAtlas, cell_names
 
 EMBEDDING_KEY = "X_pca"

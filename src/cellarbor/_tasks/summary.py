@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from cellarbor._analyses.clades import clade_table
-from cellarbor._io.file_dataset import FileDataset
+from cellarbor._io.anndata.file_dataset import FileDataset
 from cellarbor._model import fields
 from cellarbor._model.result import Result
 from cellarbor._report.summary import closing_lines

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from cellarbor._analyses.audit.found import stored_audit
+from cellarbor._analyses.audit.results import stored_audit
 from cellarbor._analyses.clades import clade_table, marker_table
-from cellarbor._analyses.mapping.found import mapping_of, unknown_markers
+from cellarbor._analyses.mapping.results import mapping_of, unknown_markers
 from cellarbor._analyses.reference import stored_reference
-from cellarbor._analyses.type_tree import misplaced_types
+from cellarbor._analyses.scoring.type_tree import misplaced_types
 from cellarbor._errors import InputError
 from cellarbor._model import fields
 from cellarbor._model.result import Result

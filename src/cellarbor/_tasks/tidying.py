@@ -4,8 +4,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from cellarbor._cluster.logs import remove_logs
-from cellarbor._cluster.records import remove_records
+from cellarbor._cluster.queues.logs import remove_logs
+from cellarbor._cluster.queues.records import remove_records
 from cellarbor._cluster.tls import remove_keys
 from cellarbor._engine.work_folder import WorkFolder
 from cellarbor._io.files import remove, remove_leftovers

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from cellarbor._cluster.config import load_cluster
 from cellarbor._engine.context import Context
-from cellarbor._io.file_dataset import FileDataset
+from cellarbor._io.anndata.file_dataset import FileDataset
+from cellarbor._io.anndata.output import check_suffix
 from cellarbor._io.files import check_output
-from cellarbor._io.output import check_suffix
 from cellarbor._model.result import Result
 from cellarbor._tasks.session import MOST_CELLS_IN_PROCESS, session
 from cellarbor._tasks.work_folders import working

@@ -49,13 +49,13 @@ def command(
         cellarbor abundance tree.h5ad --sample sample --condition treatment --paired donor \\
             -o tested.h5ad && cellarbor report tested.h5ad
     """
+    from cellarbor._analyses.abundance.results import tested
     from cellarbor._analyses.abundance.samples import Question
-    from cellarbor._io.file_dataset import FileDataset
+    from cellarbor._io.anndata.file_dataset import FileDataset
+    from cellarbor._io.anndata.output import is_anndata_path, write_output
     from cellarbor._io.files import check_output, written_aside
-    from cellarbor._io.output import is_anndata_path, write_output
     from cellarbor._model.result import Result
     from cellarbor._report import abundance as report
-    from cellarbor._report.stored_abundance import tested
 
     for path, suffixes in ((output, (".csv", ".h5ad", ".zarr")), (plot, report.PICTURE_SUFFIXES)):
         if path:

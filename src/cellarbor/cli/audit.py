@@ -47,7 +47,7 @@ def command(
 
     from cellarbor._analyses.audit.pipeline import audit_labels, labels_to_audit
     from cellarbor._analyses.reference import load_reference
-    from cellarbor._io.output import write_output
+    from cellarbor._io.anndata.output import write_output
     from cellarbor._tasks.findings import audit_lines
     from cellarbor.cli._results import open_result, workers_for
 

@@ -9,7 +9,7 @@ from cellarbor.cli._options import FILE
 @click.argument("folder", metavar="WORKDIR", type=FILE)
 def command(folder: Path) -> None:
     """Cancel the jobs of the run in WORKDIR. Finished work is kept for the next submit."""
-    from cellarbor._cluster.submission import cancel_run
+    from cellarbor._cluster.queues.submission import cancel_run
     from cellarbor.cli._folders import work_folder_at
 
     jobs = cancel_run(work_folder_at(folder).path)

@@ -45,9 +45,9 @@ def command(
     config, resources = validated(ReferenceConfig, settings), load_cluster(cluster)
 
     from cellarbor._analyses.reference import load_reference
-    from cellarbor._io.file_dataset import FileDataset
+    from cellarbor._io.anndata.file_dataset import FileDataset
+    from cellarbor._io.anndata.output import check_suffix, write_output
     from cellarbor._io.files import check_output
-    from cellarbor._io.output import check_suffix, write_output
     from cellarbor._model.result import Result
     from cellarbor._tasks.classify import Typing
     from cellarbor._tasks.session import MOST_CELLS_IN_PROCESS, session

@@ -30,9 +30,9 @@ def command(folder: Path | None, practice: bool, overwrite: bool) -> None:
 
 def _run_demo(folder: Path, overwrite: bool) -> None:
     from cellarbor._io.additions import Additions
+    from cellarbor._io.anndata.output import write_output
     from cellarbor._io.dataset import HeldDataset
     from cellarbor._io.files import check_output
-    from cellarbor._io.output import write_output
     from cellarbor._model.config import Config
     from cellarbor._report.score_table import format_scores
     from cellarbor._tasks import demo

@@ -24,9 +24,9 @@ def command(source: Path, audit_cells: int, **settings: str) -> None:
     """
     config = validated(ReferenceConfig, _options.given(settings))
 
-    from cellarbor._analyses.diagnose import audit, diagnose
     from cellarbor._analyses.reference import load_reference, stored_reference
-    from cellarbor._io.file_dataset import FileDataset
+    from cellarbor._analyses.scoring.diagnose import audit, diagnose
+    from cellarbor._io.anndata.file_dataset import FileDataset
     from cellarbor._model.result import Result
     from cellarbor._tasks.session import session
 

@@ -49,8 +49,8 @@ def command(
     """
     from cellarbor import get
     from cellarbor._analyses.reference import from_levels
-    from cellarbor._analyses.type_tree import tree_of_types
-    from cellarbor._io.file_dataset import FileDataset
+    from cellarbor._analyses.scoring.type_tree import tree_of_types
+    from cellarbor._io.anndata.file_dataset import FileDataset
     from cellarbor._io.files import check_output, written_aside
     from cellarbor._io.hierarchy.newick import to_newick
     from cellarbor._model.result import Result

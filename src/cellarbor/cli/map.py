@@ -57,9 +57,9 @@ def command(
         obs["hdd_novelty"]   above 1 for an unknown cell
         obs["hdd_unknown"]   the group of an unknown cell
     """
-    from cellarbor._analyses.mapping.found import stored_mapping
     from cellarbor._analyses.mapping.request import Options
-    from cellarbor._cluster.submission import stopping_before_walltime
+    from cellarbor._analyses.mapping.results import stored_mapping
+    from cellarbor._cluster.queues.submission import stopping_before_walltime
     from cellarbor._tasks.findings import mapping_lines
     from cellarbor._tasks.mapping import MapJob
 

@@ -31,8 +31,8 @@ def command(
         cellarbor name tree.h5ad --markers markers.csv
         cellarbor name tree.h5ad --label cell_type --markers markers.xlsx -o named.h5ad
     """
-    from cellarbor._analyses.naming import name_fields
-    from cellarbor._io.output import write_output
+    from cellarbor._analyses.naming.pipeline import name_fields
+    from cellarbor._io.anndata.output import write_output
     from cellarbor._tasks.findings import listed
     from cellarbor._tasks.naming import Naming
     from cellarbor.cli._results import open_result, workers_for

@@ -17,10 +17,10 @@ def command(**options: Any) -> None:
 
     from cellarbor._cluster.clusters import workers_asked_for
     from cellarbor._cluster.config import ClusterConfig
-    from cellarbor._cluster.defaults import notes_on
+    from cellarbor._cluster.queues.defaults import notes_on
     from cellarbor._fit.checks import check_input
     from cellarbor._tasks.plan import make_plan
-    from cellarbor._tasks.room import check_disk, fit_cluster
+    from cellarbor._tasks.resource_check import check_disk, fit_cluster
     from cellarbor._tasks.run import open_input
 
     dataset, config = open_input(request.inputs, request.nodes, request.config, request.reading)

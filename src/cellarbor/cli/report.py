@@ -22,9 +22,9 @@ def command(source: Path, output: Path | None, overwrite: bool, **settings: str)
     config = validated(ReferenceConfig, _options.given(settings))
 
     from cellarbor._analyses.reference import load_reference
-    from cellarbor._analyses.scoring.annotation import scored_fields
+    from cellarbor._analyses.scoring.pipeline import scored_fields
     from cellarbor._io.additions import ExtendedDataset
-    from cellarbor._io.file_dataset import FileDataset
+    from cellarbor._io.anndata.file_dataset import FileDataset
     from cellarbor._io.files import check_output
     from cellarbor._model.result import Result
     from cellarbor._report.page import write_report

@@ -32,7 +32,7 @@ def command(**options: Any) -> None:
     """
     request = request_from(options)
 
-    from cellarbor._cluster.submission import stopping_before_walltime
+    from cellarbor._cluster.queues.submission import stopping_before_walltime
     from cellarbor._report.score_table import format_scores
     from cellarbor._tasks.run import execute, prepare
     from cellarbor._tasks.summary import summary_of

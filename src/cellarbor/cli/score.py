@@ -45,10 +45,10 @@ def command(
     config = validated(ReferenceConfig, _options.given(settings))
 
     from cellarbor._analyses.reference import load_reference
-    from cellarbor._analyses.scoring.annotation import score_data
+    from cellarbor._analyses.scoring.pipeline import score_data
+    from cellarbor._io.anndata.output import is_anndata_path, write_output
     from cellarbor._io.files import check_output
     from cellarbor._io.opening import open_dataset
-    from cellarbor._io.output import is_anndata_path, write_output
     from cellarbor._model import fields
     from cellarbor._report.score_table import format_scores
     from cellarbor._report.table_files import check_table_path, write_table

@@ -13,8 +13,8 @@ def command(folder: Path) -> None:
 
     For a run without --workdir, give its output path.
     """
-    from cellarbor._cluster.logs import end_of_log
-    from cellarbor._cluster.records import recorded_driver
+    from cellarbor._cluster.queues.logs import end_of_log
+    from cellarbor._cluster.queues.records import recorded_driver
     from cellarbor._engine.progress import duration
     from cellarbor._engine.stage import stored_stages
     from cellarbor.cli._folders import work_folder_at
@@ -38,8 +38,6 @@ def command(folder: Path) -> None:
         step = run.get("step")
         progress = f", {step['label']}: {step['done']} of {step['total']} blocks" if step else ""
         click.echo(f"now: {run['stage']}{progress} ({duration(time.time() - run['updated'])} ago)")
-        if run.get("seconds_ahead"):
-            click.echo(f"later stages: about {duration(run['seconds_ahead'])}")
     for name, standing in stored_stages(work.stages):
         click.echo(f"  {name:<16}{standing}")
     if state == "failed":

@@ -35,10 +35,11 @@ def command(context: click.Context, /, dry_run: bool, **options: Any) -> None:
     if cluster is None or not cluster.is_queue:
         raise InputError("submit needs --cluster with a file whose kind is a queue, such as slurm")
 
-    from cellarbor._cluster import submission, tls
-    from cellarbor._cluster.defaults import notes_on, with_default_walltime
-    from cellarbor._cluster.logs import log_folder
-    from cellarbor._cluster.scripts import worker_script
+    from cellarbor._cluster import tls
+    from cellarbor._cluster.queues import submission
+    from cellarbor._cluster.queues.defaults import notes_on, with_default_walltime
+    from cellarbor._cluster.queues.logs import log_folder
+    from cellarbor._cluster.queues.scripts import worker_script
     from cellarbor._engine.memory import size_in_words
     from cellarbor._tasks.run import prepare
 

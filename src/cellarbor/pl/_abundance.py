@@ -2,12 +2,12 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 
+from cellarbor._analyses.abundance.results import stored_abundance
 from cellarbor._errors import InputError
 from cellarbor._io.dataset import HeldDataset
 from cellarbor._model import fields
 from cellarbor._model.result import Result
 from cellarbor._report.figures.abundance import abundance_size, draw_abundance
-from cellarbor._report.stored_abundance import stored_abundance
 from cellarbor.pl._drawing import drawn, stored
 
 

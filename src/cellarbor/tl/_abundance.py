@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import pandas as pd
 from anndata import AnnData
 
+from cellarbor._analyses.abundance.results import tested
 from cellarbor._analyses.abundance.samples import Question
 from cellarbor._io.columns import as_categories
 from cellarbor._io.dataset import HeldDataset
 from cellarbor._model.result import Result
-from cellarbor._report.stored_abundance import tested
 
 
 def abundance(

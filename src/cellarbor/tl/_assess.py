@@ -7,10 +7,10 @@ from pathlib import Path
 import pandas as pd
 from anndata import AnnData
 
-from cellarbor._analyses import diagnose as diagnosis
 from cellarbor._analyses.reference import stored_reference
-from cellarbor._analyses.scoring.annotation import score_data
-from cellarbor._analyses.type_tree import tree_of_types
+from cellarbor._analyses.scoring import diagnose as diagnosis
+from cellarbor._analyses.scoring.pipeline import score_data
+from cellarbor._analyses.scoring.type_tree import tree_of_types
 from cellarbor._errors import InputError
 from cellarbor._io.dataset import HeldDataset
 from cellarbor._io.files import check_output

@@ -3,9 +3,9 @@
 import pandas as pd
 from anndata import AnnData
 
-from cellarbor._analyses.audit.found import Audit
 from cellarbor._analyses.audit.pipeline import audit_labels, labels_to_audit
-from cellarbor._analyses.naming import name_fields
+from cellarbor._analyses.audit.results import Audit
+from cellarbor._analyses.naming.pipeline import name_fields
 from cellarbor._io.dataset import HeldDataset
 from cellarbor._io.yaml_files import validated
 from cellarbor._model.config import ReferenceConfig

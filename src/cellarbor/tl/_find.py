@@ -6,12 +6,11 @@ from typing import Any
 
 from anndata import AnnData
 
-from cellarbor._engine.forecast import Forecast
 from cellarbor._errors import InputError
-from cellarbor._fit.ball import place_in_ball
 from cellarbor._fit.checks import check_input
-from cellarbor._fit.distances import landmark_distances, leaf_distances
-from cellarbor._fit.tree import tree_again
+from cellarbor._fit.clades.tree import tree_again
+from cellarbor._fit.diffusion.ball import place_in_ball
+from cellarbor._fit.diffusion.distances import landmark_distances, leaf_distances
 from cellarbor._io.additions import Additions
 from cellarbor._io.dataset import HeldDataset
 from cellarbor._io.yaml_files import validated
@@ -19,7 +18,6 @@ from cellarbor._model import fields
 from cellarbor._model.config import Config, ReferenceConfig
 from cellarbor._model.result import Result
 from cellarbor._tasks.analysis import analyse
-from cellarbor._tasks.cost import stage_seconds
 from cellarbor._tasks.plan import make_plan
 from cellarbor._tasks.session import session
 
@@ -93,7 +91,6 @@ def hdd(
     check_input(dataset, config)
     plan = make_plan(dataset, config)
     with session(in_process=plan.is_small, workdir=workdir) as context:
-        context.forecast = Forecast(stage_seconds(plan.size, context.workers.count()))
         analyse(context, dataset, config).attach(adata)
     return adata if copy else None
 

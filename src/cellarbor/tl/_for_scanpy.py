@@ -3,7 +3,7 @@
 from anndata import AnnData
 
 from cellarbor._analyses.reranking import neighbor_fields
-from cellarbor._analyses.type_tree import dendrogram_fields
+from cellarbor._analyses.scoring.type_tree import dendrogram_fields
 from cellarbor._io.dataset import HeldDataset
 from cellarbor._model.result import Result
 from cellarbor._tasks.session import session

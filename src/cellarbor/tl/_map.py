@@ -9,8 +9,8 @@ from anndata import AnnData
 from cellarbor._analyses.mapping.pipeline import map_cells
 from cellarbor._analyses.mapping.request import Options, checked_request
 from cellarbor._errors import InputError
+from cellarbor._io.anndata.file_dataset import FileDataset
 from cellarbor._io.dataset import HeldDataset
-from cellarbor._io.file_dataset import FileDataset
 from cellarbor._model.result import Result
 from cellarbor._tasks.mapping import is_small
 from cellarbor._tasks.session import session

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from cellarbor._analyses.embeddings import Embedding, finite_rows
-from cellarbor._analyses.naming import cells_by_label
+from cellarbor._analyses.naming.pipeline import cells_by_label
 from cellarbor._engine.context import Context
 from cellarbor._io.columns import as_stored
 from cellarbor._model.clades import Clades
 from cellarbor._model.result import Result
-from cellarbor._numerics.boundaries import DISTINCT, FEWEST_CELLS, Side, judge
-from cellarbor._numerics.dividing import LEAST_EFFECT, Cells, narrowed
+from cellarbor._numerics.clustering.split_test import DISTINCT, FEWEST_CELLS, Side, judge
+from cellarbor._numerics.clustering.subclustering import LEAST_EFFECT, Cells, narrowed
 
 _LEAST_SHARE = 0.02
 _SPLITS_TRIED = 6

@@ -16,7 +16,7 @@ from cellarbor._analyses.cell_index import (
 )
 from cellarbor._analyses.embeddings import Embedding
 from cellarbor._analyses.labelling import VOTERS, Labelling, folds_of, learn_labels
-from cellarbor._analyses.naming import cells_by_label
+from cellarbor._analyses.naming.pipeline import cells_by_label
 from cellarbor._engine.context import Context
 from cellarbor._engine.parts import Arrays
 from cellarbor._engine.sampling import balanced_sample

@@ -6,13 +6,13 @@ import pandas as pd
 from cellarbor._analyses.audit.alike import labels_alike
 from cellarbor._analyses.audit.covering import labels_covering
 from cellarbor._analyses.audit.doubt import Doubts, doubt_labels
-from cellarbor._analyses.audit.found import DOUBTFUL, Audit
+from cellarbor._analyses.audit.results import DOUBTFUL, Audit
 from cellarbor._analyses.audit.unlabelled import clades_without_a_label
 from cellarbor._analyses.embeddings import plain_embedding
 from cellarbor._analyses.labelling import labels_of
-from cellarbor._analyses.naming import name_fields, with_labels
+from cellarbor._analyses.naming.pipeline import name_fields, with_labels
 from cellarbor._analyses.reference import Reference
-from cellarbor._analyses.type_tree import misplaced_types
+from cellarbor._analyses.scoring.type_tree import misplaced_types
 from cellarbor._engine.context import Context
 from cellarbor._errors import InputError
 from cellarbor._io.additions import Additions

@@ -17,7 +17,7 @@ from cellarbor._io.matrix import take
 from cellarbor._model import fields
 from cellarbor._model.metric import searchable
 from cellarbor._model.result import Result
-from cellarbor._numerics.nearest import nearest_centre
+from cellarbor._numerics.knn.brute_force import nearest_centre
 
 _MOST_ANCHORS = 20_000
 _MOST_ANCHOR_VALUES = 2**24

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cellarbor._analyses.cell_typing import MOST_TRAINED, fit_model, predict
 from cellarbor._analyses.labelling import Labelling, folds_of, learn_labels
 from cellarbor._analyses.mapping.atlas import Atlas
 from cellarbor._analyses.mapping.request import MapRequest
-from cellarbor._analyses.naming import cells_by_label
+from cellarbor._analyses.naming.pipeline import cells_by_label
 from cellarbor._analyses.reference import from_levels
+from cellarbor._analyses.typing.pipeline import MOST_TRAINED, fit_model, predict
 from cellarbor._engine.context import Context
 from cellarbor._engine.stage import Stage
 from cellarbor._io.additions import Additions

@@ -10,13 +10,13 @@ import pandas as pd
 
 from cellarbor._analyses.mapping.atlas import open_atlas, sample_atlas
 from cellarbor._analyses.mapping.cell_fields import coordinate_fields, state_fields, tree_fields
-from cellarbor._analyses.mapping.found import Mapping
 from cellarbor._analyses.mapping.labels import by_kernel, by_labelling, label_fields, learnt_labels
 from cellarbor._analyses.mapping.placing import place_cells
 from cellarbor._analyses.mapping.query import Query, calibrate, open_query
 from cellarbor._analyses.mapping.request import MapRequest
+from cellarbor._analyses.mapping.results import Mapping
 from cellarbor._analyses.mapping.unknown import Groups, group_markers, group_unknown
-from cellarbor._analyses.naming import GENES_IN_A_NAME, name_fields, with_labels
+from cellarbor._analyses.naming.pipeline import GENES_IN_A_NAME, name_fields, with_labels
 from cellarbor._engine.context import Context, cost_table
 from cellarbor._fit.pipeline import expression_beside
 from cellarbor._fit.values import Expression

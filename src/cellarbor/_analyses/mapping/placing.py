@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from cellarbor._analyses.labelling import VOTERS, Labelling
 from cellarbor._analyses.mapping.atlas import Atlas
+from cellarbor._analyses.mapping.calibration import Calibration, extended
 from cellarbor._analyses.mapping.embedder import Embedder
 from cellarbor._analyses.mapping.query import Query
 from cellarbor._engine.context import Context
@@ -14,10 +15,9 @@ from cellarbor._engine.parts import Arrays, Parts
 from cellarbor._engine.rows import RowArray, RowLayout
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._io.matrix import ReadByWorkers, Readers, readers, with_labels
-from cellarbor._model.calibration import Calibration, extended
 from cellarbor._model.clades import Clades
+from cellarbor._numerics.knn.brute_force import Lists
 from cellarbor._numerics.mapping import places, votes
-from cellarbor._numerics.nearest import Lists
 
 # A cell is one of the reference's if it is this much nearer to it than to its last neighbour.
 _SAME_CELL = 1e-3

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cellarbor._analyses.mapping.atlas import Atlas, Sampled
+from cellarbor._analyses.mapping.calibration import Calibration, QuerySample
 from cellarbor._analyses.mapping.embedder import AsGiven, Embedder, Projection, projection_for
 from cellarbor._analyses.mapping.request import MapRequest
 from cellarbor._engine.context import Context
@@ -14,13 +15,12 @@ from cellarbor._engine.parts import Arrays, Parts
 from cellarbor._engine.sampling import balanced_sample, fetch, sample_positions
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._errors import InputError
-from cellarbor._fit.kinds import settle_kind
-from cellarbor._fit.survey import open_source
+from cellarbor._fit.embedding.kinds import settle_kind
+from cellarbor._fit.embedding.survey import open_source
 from cellarbor._fit.values import Source
 from cellarbor._io.fingerprints import array_key, fingerprint
 from cellarbor._io.matrix import Block, rows_read_at_once, spans, stack
 from cellarbor._model.batches import Batches, batches_in
-from cellarbor._model.calibration import Calibration, QuerySample
 from cellarbor._model.correction import Correction
 
 logger = logging.getLogger("cellarbor")

@@ -12,7 +12,7 @@ from cellarbor._analyses.labelling import labels_of
 from cellarbor._analyses.mapping.embedder import Columns, match_columns
 from cellarbor._errors import InputError
 from cellarbor._io.dataset import Dataset
-from cellarbor._io.stacked_dataset import StackedDataset
+from cellarbor._io.joining.stacked_dataset import StackedDataset
 from cellarbor._io.yaml_files import validated
 from cellarbor._model.batches import MOST_CORRECTED_COLUMNS, batches_in
 from cellarbor._model.config import Config

@@ -6,19 +6,19 @@ import numpy as np
 import pandas as pd
 
 from cellarbor._analyses.mapping.atlas import Sampled
+from cellarbor._analyses.mapping.calibration import extended
 from cellarbor._engine.context import Context
 from cellarbor._engine.parts import Arrays, Parts
 from cellarbor._engine.rows import RowArray
 from cellarbor._engine.sampling import fetch, sample_positions
 from cellarbor._engine.stage import Stage, Step
-from cellarbor._fit.markers import find_markers
+from cellarbor._fit.clades.markers import find_markers
 from cellarbor._fit.values import Expression
 from cellarbor._io.columns import as_stored
 from cellarbor._io.fingerprints import array_key
-from cellarbor._model.calibration import extended
 from cellarbor._model.clades import ROOT, Clades
 from cellarbor._model.metric import searchable
-from cellarbor._numerics.dividing import Assigner
+from cellarbor._numerics.clustering.subclustering import LDARule
 from cellarbor._numerics.kmeans import indicator
 from cellarbor._numerics.mapping.new_groups import closest_relative, distinct_groups
 
@@ -50,7 +50,7 @@ def _assigned(
     arrays: list[RowArray], rows: slice, is_unknown: np.ndarray, metric: str, rule: Parts
 ) -> Arrays:
     corrected, extra = (array.read(rows)[is_unknown] for array in arrays)
-    points, assigner = extended(corrected, extra, metric), Assigner(**rule.read(0))
+    points, assigner = extended(corrected, extra, metric), LDARule(**rule.read(0))
     group = assigner(points)
     # At the length of the reference's points, so that their distances can be compared.
     points = searchable(points, metric)

@@ -9,7 +9,7 @@ import numpy as np
 
 from cellarbor._analyses.scoring.samples import Sample
 from cellarbor._model.distances import lazy_distances
-from cellarbor._numerics.scales import CellState, Scale
+from cellarbor._numerics.diffusion.scales import CellState, Scale
 
 QUERY_BLOCK = 1500
 

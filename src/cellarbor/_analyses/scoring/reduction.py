@@ -17,6 +17,8 @@ from cellarbor._analyses.scoring.samples import Sample
 from cellarbor._engine.parts import Parts
 from cellarbor._engine.stage import Stage
 from cellarbor._io.files import plain_value
+from cellarbor._numerics.clustering.linkage import build_tree
+from cellarbor._numerics.diffusion.scales import is_scale
 from cellarbor._numerics.metrics.clades import best_matches, cells_by_leaf
 from cellarbor._numerics.metrics.scoring import (
     Estimate,
@@ -28,8 +30,6 @@ from cellarbor._numerics.metrics.scoring import (
     score_block,
     values_alone,
 )
-from cellarbor._numerics.scales import is_scale
-from cellarbor._numerics.tree import build_tree
 
 # A null hardly varies, so a part of the rows gives it well enough.
 _ROWS_FOR_A_NULL = 300

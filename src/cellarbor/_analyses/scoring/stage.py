@@ -18,14 +18,14 @@ from cellarbor._engine.context import Context
 from cellarbor._engine.parts import Parts
 from cellarbor._engine.placing import placed_diffusion
 from cellarbor._engine.stage import Stage, Step
-from cellarbor._fit.distances import leaf_distances
+from cellarbor._fit.diffusion.distances import leaf_distances
 from cellarbor._io.columns import as_stored
 from cellarbor._io.fingerprints import array_key
 from cellarbor._model.metric import searchable
 from cellarbor._model.result import Result
 from cellarbor._model.selection import FEWEST_CELLS
-from cellarbor._model.sizes import Sizes
-from cellarbor._numerics.tree import build_tree
+from cellarbor._model.sizes import Sizes, Work
+from cellarbor._numerics.clustering.linkage import build_tree
 
 logger = logging.getLogger("cellarbor")
 
@@ -39,7 +39,13 @@ def _memory(size: Sizes) -> int:
     return needed * size.config.has_reference
 
 
-SCORES = Step("scores", 4, _memory, "a lower --sample-size")
+SCORES = Step(
+    "scores",
+    4,
+    _memory,
+    "a lower --sample-size",
+    time=lambda size: Work(1, size.state_ratio * min(size.config.sample_size, size.cells) / 375),
+)
 
 
 def _tree_of_scale(between_leaves: Parts, scale: int) -> np.ndarray:

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from cellarbor._errors import InputError
-from cellarbor._io.assembled_dataset import AssembledDataset
-from cellarbor._io.containers import blamed, is_group
-from cellarbor._io.elements import check_sparse
-from cellarbor._io.file_matrix import FileMatrix
+from cellarbor._io.anndata.containers import blamed, is_group
+from cellarbor._io.anndata.elements import check_sparse
+from cellarbor._io.anndata.file_matrix import FileMatrix
+from cellarbor._io.formats.assembled_dataset import AssembledDataset
 from cellarbor._io.formats.cell_ranger_paths import beside
 from cellarbor._io.formats.matrix_market import MarketMatrix
 from cellarbor._io.formats.modalities import choose_modality

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from cellarbor._errors import InputError
-from cellarbor._io.containers import INPUT_SUFFIXES
+from cellarbor._io.anndata.containers import INPUT_SUFFIXES
 from cellarbor._io.files import is_zarr_group
 
 _MATRIX = re.compile(r"(.*)matrix\.mtx(?:\.gz)?")

@@ -13,10 +13,10 @@ import pandas as pd
 import scipy.sparse as sp
 
 from cellarbor._errors import InputError
-from cellarbor._io.assembled_dataset import AssembledDataset
-from cellarbor._io.containers import is_group, opened, reading
-from cellarbor._io.elements import is_numeric
-from cellarbor._io.file_matrix import FileMatrix
+from cellarbor._io.anndata.containers import is_group, opened, reading
+from cellarbor._io.anndata.elements import is_numeric
+from cellarbor._io.anndata.file_matrix import FileMatrix
+from cellarbor._io.formats.assembled_dataset import AssembledDataset
 from cellarbor._io.matrix import split_rows
 
 _CELL_NAMES = ("CellID", "obs_names", "cell_names", "colnames")

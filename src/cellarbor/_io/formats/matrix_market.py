@@ -12,8 +12,8 @@ import scipy.io
 import scipy.sparse as sp
 
 from cellarbor._errors import InputError
-from cellarbor._io.containers import blamed
-from cellarbor._io.file_matrix import FileMatrix
+from cellarbor._io.anndata.containers import blamed
+from cellarbor._io.anndata.file_matrix import FileMatrix
 
 ENTRIES_AT_ONCE = 2**22
 

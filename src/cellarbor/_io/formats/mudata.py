@@ -8,13 +8,13 @@ from typing import Any
 import anndata
 import numpy as np
 
-from cellarbor._io.assembled_dataset import AssembledDataset
-from cellarbor._io.containers import attribute_list, is_group
-from cellarbor._io.elements import read_element
-from cellarbor._io.file_matrix import FileMatrix, is_matrix
+from cellarbor._io.anndata.containers import attribute_list, is_group
+from cellarbor._io.anndata.elements import read_element
+from cellarbor._io.anndata.file_matrix import FileMatrix, is_matrix
+from cellarbor._io.anndata.reading_back import check_element
+from cellarbor._io.formats.assembled_dataset import AssembledDataset
 from cellarbor._io.formats.modalities import choose_modality
 from cellarbor._io.matrix import CellRows, Matrix
-from cellarbor._io.reading_back import check_element
 
 logger = logging.getLogger("cellarbor")
 

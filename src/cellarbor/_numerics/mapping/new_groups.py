@@ -4,23 +4,23 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from cellarbor._numerics.boundaries import DISTINCT
-from cellarbor._numerics.dividing import Assigner, Cells, divide
+from cellarbor._numerics.clustering.split_test import DISTINCT
+from cellarbor._numerics.clustering.subclustering import Cells, LDARule, divide
 
 _CLEARLY = 0.85
 
 
-def distinct_groups(points: np.ndarray, rng: np.random.Generator) -> Assigner:
+def distinct_groups(points: np.ndarray, rng: np.random.Generator) -> LDARule:
     """By the tests of a run. Groups without a gap between them stay one."""
     points = rng.permutation(points)
     division = divide(Cells(points, points), True, rng)
     if division.assigner is None:
-        return Assigner(np.zeros((points.shape[1], 1)), np.zeros(1), np.zeros(1, int))
+        return LDARule(np.zeros((points.shape[1], 1)), np.zeros(1), np.zeros(1, int))
     touching = sp.lil_matrix((division.n_groups,) * 2)
     for pair, boundary in division.boundaries.items():
         touching[pair] = boundary.verdict != DISTINCT
     joined, rule = connected_components(touching, directed=False)[1], division.assigner
-    return Assigner(rule.weights, rule.offsets, joined[rule.group_of_part])
+    return LDARule(rule.weights, rule.offsets, joined[rule.group_of_part])
 
 
 def closest_relative(

@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 
 from cellarbor._numerics.kmeans import kmeans
-from cellarbor._numerics.mapping.search import Regions
+from cellarbor._numerics.knn.brute_force import nearest_centre, without_self
+from cellarbor._numerics.knn.query_search import Regions
 from cellarbor._numerics.mapping.votes import neighbor_means
-from cellarbor._numerics.nearest import nearest_centre, without_self
 
 K = 15
 _CANDIDATES = 600

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cellarbor._numerics.ball import ball_coordinates
+from cellarbor._numerics.diffusion.hyperbolic_mds import ball_coordinates
 from cellarbor._numerics.disk.fan import HUB, from_polar, to_polar
 from cellarbor._numerics.mapping.votes import as_rows
 

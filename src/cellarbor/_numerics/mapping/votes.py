@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from cellarbor._numerics.graph import bandwidths
+from cellarbor._numerics.diffusion.graph import bandwidths
 
 # In 50 dimensions all neighbours are about equally far, so even this power is mild. It lets a
 # neighbour that is all but the same cell decide alone.

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import scipy.sparse as sp
 
-from cellarbor._numerics.tree import summed_up
+from cellarbor._numerics.clustering.linkage import summed_up
 
 _CLADES_AT_ONCE = 512
 

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
-from cellarbor._numerics.tree import summed_up
+from cellarbor._numerics.clustering.linkage import summed_up
 
 FEWEST_CELLS_OF_A_TYPE = 4
 # A split counts only if it stands this many standard deviations above a split of one type.

@@ -7,11 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from cellarbor._analyses.abundance.results import directions
 from cellarbor._errors import InputError
 from cellarbor._numerics.abundance.levels import summed_up, under
 from cellarbor._report.colours import FAINT, FEWER, INK, MORE
 from cellarbor._report.figures.text import PLAIN, shortened
-from cellarbor._report.stored_abundance import directions
 
 MOST_ROWS = 40
 _COLUMNS = ("parent", "n_cells", "log2_fold_change", "standard_error", "q", "selected")

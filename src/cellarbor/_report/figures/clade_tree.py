@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from cellarbor._numerics.tree import cut, cut_with_roots
+from cellarbor._numerics.clustering.linkage import cut, cut_with_roots
 from cellarbor._report.colours import FAINT, INK
 from cellarbor._report.figures.text import PLAIN, shortened
 

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from cellarbor._numerics.scales import is_scale
+from cellarbor._numerics.diffusion.scales import is_scale
 from cellarbor._report.colours import INK
 from cellarbor._report.figures.clade_tree import leaf_places
 from cellarbor._report.figures.text import PLAIN, shortened

@@ -2,12 +2,12 @@
 
 import pandas as pd
 
+from cellarbor._analyses.abundance.results import stored_abundance
 from cellarbor._report.colourings import Colourings
 from cellarbor._report.figures.abundance import abundance_size, draw_abundance
 from cellarbor._report.finding_colours import of_change
 from cellarbor._report.inline_svg import inline_svg
 from cellarbor._report.part import Finding, Part
-from cellarbor._report.stored_abundance import stored_abundance
 from cellarbor._report.summary import counted
 
 

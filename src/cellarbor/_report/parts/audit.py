@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pandas as pd
 
-from cellarbor._analyses.audit.found import Audit, stored_audit
+from cellarbor._analyses.audit.results import Audit, stored_audit
 from cellarbor._model import fields
 from cellarbor._report.colourings import Colourings
 from cellarbor._report.finding_colours import of_doubt

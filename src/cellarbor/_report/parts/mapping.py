@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from cellarbor._analyses.mapping.found import Mapping, stored_mapping
+from cellarbor._analyses.mapping.results import Mapping, stored_mapping
 from cellarbor._model import fields
 from cellarbor._report.colourings import Colourings
 from cellarbor._report.finding_colours import of_mapped_labels, of_placing

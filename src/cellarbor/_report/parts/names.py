@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from cellarbor._analyses.naming import LABEL, MARKER_TABLE, OWN_MARKERS, stored_names
+from cellarbor._analyses.naming.pipeline import LABEL, MARKER_TABLE, OWN_MARKERS, stored_names
 from cellarbor._model import fields
 from cellarbor._report.colourings import Colourings
 from cellarbor._report.names import given_names

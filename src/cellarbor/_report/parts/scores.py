@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from cellarbor._analyses.reference import Reference, stored_reference
-from cellarbor._analyses.type_tree import tree_of_types
+from cellarbor._analyses.scoring.type_tree import tree_of_types
 from cellarbor._engine.context import Context
 from cellarbor._errors import InputError
 from cellarbor._model import fields
-from cellarbor._numerics.scales import is_scale
+from cellarbor._numerics.diffusion.scales import is_scale
 from cellarbor._report.branches import label_counts
 from cellarbor._report.colourings import Colourings
 from cellarbor._report.figures import heat_maps

@@ -1,0 +1,1 @@
+"""Names for clades, from labels or marker genes."""

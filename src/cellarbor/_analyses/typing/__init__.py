@@ -1,0 +1,1 @@
+"""Cell typing: labels for a run's unlabelled cells."""

@@ -1,0 +1,1 @@
+"""Batch queues: their commands, job scripts and logs."""

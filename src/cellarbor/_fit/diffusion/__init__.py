@@ -1,0 +1,1 @@
+"""The stages from the embedding to the distances."""

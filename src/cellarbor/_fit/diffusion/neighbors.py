@@ -1,0 +1,216 @@
+"""The kNN graph: a blocked exact search, or an approximate one in overlapping partitions."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from cellarbor._engine.context import Context
+from cellarbor._engine.parts import Arrays, scatter
+from cellarbor._engine.rows import RowArray, RowLayout
+from cellarbor._engine.sampling import fetch, sample_positions
+from cellarbor._engine.shuffle import Bucket, shuffle
+from cellarbor._engine.stage import Stage, Step
+from cellarbor._fit.values import Neighbors, Nodes, Points
+from cellarbor._io.matrix import CellRows
+from cellarbor._model.config import Config
+from cellarbor._model.model import is_low_recall
+from cellarbor._model.sizes import Sizes, Work, partition_cap, settle_search
+from cellarbor._numerics.knn import partitions
+from cellarbor._numerics.knn.brute_force import (
+    Lists,
+    empty_lists,
+    merge,
+    merge_into,
+    nearest,
+    without_self,
+)
+
+logger = logging.getLogger("cellarbor")
+
+_CELLS_FOR_RECALL = 300
+_SAMPLED_FOR_A_PARTITION = 500
+_LISTS = ("node", "index", "distance")
+
+
+def _memory(size: Sizes) -> int:
+    if size.config.graph:
+        return 0
+    searched = size.partition if size.is_partitioned else min(size.cells, 2**23 // size.width)
+    lists = 16 * (size.block + searched) * (size.width + 6 * size.neighbors)
+    return lists + 1024 * min(searched, 2**17)
+
+
+def _time(size: Sizes) -> Work:
+    columns = 0.5 + size.width / 100
+    if not size.is_partitioned:
+        return Work(0.3, 3000 * size.millions**2 * columns)
+    # A cell meets the members of its probed bins, and all bins of its partition.
+    compared = 0.87 * size.config.search_effort + 0.13 * size.partition / 125_000
+    return Work(4, 42 * size.millions * columns * compared, -(-2 * size.cells // size.partition))
+
+
+NEIGHBORS = Step("neighbors", 2, _memory, "a lower --partition-size", time=_time)
+
+
+def find_neighbors(context: Context, points: Points, config: Config) -> Neighbors:
+    n_points = len(points.nodes)
+    k, search = min(config.n_neighbors, n_points - 1), settle_search(config.search, n_points)
+    if k < config.n_neighbors:
+        logger.info("with %d distinct cells, the number of neighbours shrinks to %d", n_points, k)
+    inputs: dict[str, Any] = {"points": points.nodes.key, "k": k, "search": search}
+    layouts = {
+        "index": RowLayout((n_points, k), np.int32),
+        "distance": RowLayout((n_points, k), np.float32),
+    }
+
+    def build(stage: Stage) -> dict:
+        if search == "exact":
+            stage.fill("exact search", _search_block, layouts, points.array, k)
+            return {"recall": 1.0, "distance_ratio": 1.0, "n_partitions": 1}
+        found, count = _search_partitions(context, stage, points.array, k, config)
+        stage.fill(
+            "merging lists",
+            _merge_block,
+            layouts,
+            *(points.array, k),
+            per_block=lambda rows: (found[rows.start // points.array.block_rows],),
+        )
+        return _measure_recall(context, stage, points.array, config.seed) | {"n_partitions": count}
+
+    if search == "pynndescent":
+        inputs |= {"seed": config.seed, "effort": config.search_effort}
+        inputs |= {"partition_size": partition_cap(config, n_points), "asked": config.search}
+    stage = context.stage(NEIGHBORS, inputs, build)
+    if search == "pynndescent":
+        _report_recall(stage.summary)
+    summary = stage.summary | {"k": k, "search": search}
+    return Neighbors(stage.key, stage.rows("index"), stage.rows("distance"), summary)
+
+
+def _report_recall(summary: dict[str, Any]) -> None:
+    recall, ratio = summary["recall"], summary["distance_ratio"]
+    text = f"kNN recall {recall:.2f}; found neighbours are {ratio - 1:.1%} farther than true ones"
+    if is_low_recall(recall, ratio):
+        logger.warning("%s. That is low: raise --search-effort", text)
+    else:
+        logger.info(text)
+
+
+def _nearest_in_blocks(queries: np.ndarray, points: RowArray, blocks: list[slice], k: int) -> Lists:
+    lists = empty_lists(len(queries), k)
+    for rows in blocks:
+        index, distance = nearest(queries, points.read(rows), k)
+        lists = merge(lists, (index + rows.start, distance))
+    return lists
+
+
+def _exact_lists(nodes: np.ndarray, points: RowArray, k: int) -> Lists:
+    # Few long stretches, as picking the best of each costs more than its product.
+    size = max(points.block_rows, 2**23 // points.shape[1])
+    blocks = [slice(at, at + size) for at in range(0, points.shape[0], size)]
+    return without_self(_nearest_in_blocks(points.read(nodes), points, blocks, k + 1), nodes)
+
+
+def _search_block(rows: slice, points: RowArray, k: int) -> Arrays:
+    index, distance = _exact_lists(np.arange(rows.start, rows.stop), points, k)
+    return {"index": index, "distance": distance}
+
+
+def _distribute(rows: slice, points: RowArray, plan: partitions.Partitioning) -> Arrays:
+    block = points.read(rows)
+    positions, partition = plan.assign(block)
+    nodes = (positions + rows.start).astype(np.int32)
+    sizes = np.bincount(partition, minlength=len(plan.centres))
+    return scatter(partition, node=nodes, points=block[positions]) | {"sizes": sizes}
+
+
+def _search_piece(
+    partition: Bucket, piece: slice, k: int, config: Config, block_rows: int
+) -> Arrays:
+    nodes, points = (values[piece] for values in partition.gather(["node", "points"]))
+    settings = config.search_effort, config.search == "pynndescent", config.seed
+    found = partitions.search_partition(points, k + 1, *settings)
+    index, distance = without_self(found, np.arange(len(nodes)))
+    index = np.where(index >= 0, nodes[index], -1)
+    return scatter(nodes // block_rows, node=nodes, index=index, distance=distance)
+
+
+def _search_partitions(
+    context: Context, stage: Stage, points: RowArray, k: int, config: Config
+) -> tuple[list[Bucket], int]:
+    """The lists for each block of nodes, and the number of partitions."""
+    n_points, seed = points.shape[0], config.seed
+    cap = partition_cap(config, n_points)
+    size = _SAMPLED_FOR_A_PARTITION * max(2 * n_points // cap, 20)
+    sample = fetch(context, points, sample_positions(n_points, size, seed))
+    [plan] = context.map(
+        "planning partitions", partitions.plan_partitions, [(sample, n_points, cap, seed)]
+    )
+    tasks = [(rows, points, plan) for rows in points.blocks]
+    members = shuffle(
+        stage, "partitioning", _distribute, tasks, len(plan.centres), ["node", "points"]
+    )
+    distributed = stage.parts("partitioning")
+    sizes = np.sum([distributed.read(i, ["sizes"])["sizes"] for i in range(len(tasks))], axis=0)
+    # A partition that the sample misjudged is cut into equal pieces, so the cap always holds.
+    searches = [
+        (members[partition], slice(number, None, n_pieces), k, config, points.block_rows)
+        for partition in np.argsort(-sizes, kind="stable")
+        for n_pieces in [-(-int(sizes[partition]) // cap)]
+        for number in range(n_pieces)
+    ]
+    return shuffle(stage, "searching", _search_piece, searches, len(tasks), _LISTS), len(searches)
+
+
+def _merge_block(rows: slice, found: Bucket, points: RowArray, k: int) -> Arrays:
+    nodes, index, distance = found.gather(_LISTS)
+    _, first = np.unique(nodes, return_index=True)
+    lists = index[first], distance[first]
+    again = np.delete(np.arange(len(nodes)), first)
+    merge_into(lists, nodes[again] - rows.start, (index[again], distance[again]))
+    short = np.flatnonzero(lists[0][:, -1] < 0)  # from a partition of fewer than k cells
+    if len(short):
+        merge_into(lists, short, _exact_lists(short + rows.start, points, k))
+    return {"index": lists[0], "distance": lists[1]}
+
+
+def _measure_recall(context: Context, stage: Stage, points: RowArray, seed: int) -> dict:
+    nodes = sample_positions(points.shape[0], _CELLS_FOR_RECALL, seed + 1)
+    found, distance = (fetch(context, stage.rows(name), nodes) for name in ("index", "distance"))
+    queries, k = fetch(context, points, nodes), found.shape[1]
+    tasks = [(queries, points, [rows], k + 1) for rows in points.blocks]
+    true = empty_lists(len(nodes), k + 1)
+    for lists in context.map("measuring recall", _nearest_in_blocks, tasks):
+        true = merge(true, lists)
+    true = without_self(true, nodes)
+    return {
+        "recall": float((found[:, :, None] == true[0][:, None]).any(axis=2).mean()),
+        "distance_ratio": float(distance.sum() / max(true[1].sum(), 1e-30)),
+    }
+
+
+@dataclass(frozen=True)
+class _NeighborRows:
+    """The kNN lists as rows of a sparse matrix over cells. A node stands for its first cell."""
+
+    neighbors: Neighbors
+    first_cell: np.ndarray
+    n_cells: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.first_cell), self.n_cells
+
+    def read(self, rows: slice) -> sp.csr_matrix:
+        index, distance = self.neighbors.index.read(rows), self.neighbors.distance.read(rows)
+        pointers = np.arange(len(index) + 1) * index.shape[1]
+        content = (distance.ravel(), self.first_cell[index.ravel()], pointers)
+        return sp.csr_matrix(content, (len(index), self.n_cells))
+
+
+def neighbor_matrix(neighbors: Neighbors, nodes: Nodes) -> CellRows:
+    by_node = _NeighborRows(neighbors, nodes.first_cell, len(nodes.node_of_cell))
+    return CellRows(by_node, nodes.node_of_cell)

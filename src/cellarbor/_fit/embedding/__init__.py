@@ -1,0 +1,1 @@
+"""The stages from the input to the corrected embedding."""

@@ -1,0 +1,102 @@
+"""The genes that the principal components are computed from."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from cellarbor._engine.context import Context
+from cellarbor._engine.moments import gene_moments, summed_moments
+from cellarbor._engine.parts import Arrays, Parts
+from cellarbor._engine.stage import Stage, Step
+from cellarbor._errors import InputError
+from cellarbor._fit.values import Expression
+from cellarbor._io.fingerprints import array_key
+from cellarbor._model.batches import Batches
+from cellarbor._model.sizes import Sizes, Work
+from cellarbor._numerics.preprocessing.variable_genes import as_scanpy_chooses, variable_genes
+
+MOST_SCALED_GENES = 6000
+_FEWEST_CELLS_IN_A_BATCH = 20
+_FEWEST_CELLS_FOR_A_VOTE = 50
+_MOST_VOTING_BATCHES = 100
+
+
+def _memory(size: Sizes) -> int:
+    batches = _MOST_VOTING_BATCHES if size.config.integrate or size.config.batch else 1
+    return (size.reading_bytes + 48 * batches * size.columns) * size.is_expression
+
+
+GENES = Step("genes", 2, _memory, time=lambda size: Work(0.5, 12 * size.billion_values))
+
+
+def _pooled_batches(batches: np.ndarray) -> np.ndarray:
+    """Batches too small to give variances count as one, or join the largest."""
+    for _ in range(2):
+        sizes = np.bincount(batches)
+        small = sizes[batches] < _FEWEST_CELLS_IN_A_BATCH
+        enough = small.sum() >= _FEWEST_CELLS_IN_A_BATCH
+        batches = np.where(small, len(sizes) if enough else sizes.argmax(), batches)
+    return batches
+
+
+def _scaled_genes(var: pd.DataFrame) -> np.ndarray:
+    """Scaling has erased the variances, so the choice must have been made before."""
+    flagged = np.flatnonzero(var.get("highly_variable", []))
+    if len(flagged) < 2 and len(var) > MOST_SCALED_GENES:
+        raise InputError(
+            f"scaled values of {len(var):,} genes, more than {MOST_SCALED_GENES:,}, need "
+            "var['highly_variable']; or give the counts with --layer, or an embedding with --rep"
+        )
+    return flagged if len(flagged) >= 2 else np.arange(len(var))
+
+
+def _chosen(
+    parts: Parts, counts: np.ndarray, choose: Callable[..., np.ndarray], n_genes: int
+) -> Arrays:
+    return {"genes": choose(counts, *summed_moments(parts), n_genes)}
+
+
+def _voting_batches(batches: np.ndarray | Batches | None, keep: np.ndarray) -> np.ndarray:
+    """Numbered without gaps; −1 for a cell that is left out."""
+    if isinstance(batches, Batches):
+        return batches.pooled(_FEWEST_CELLS_FOR_A_VOTE, _MOST_VOTING_BATCHES)
+    batch = keep.astype(np.int32) - 1
+    if batches is not None:
+        batch[keep] = np.unique(_pooled_batches(batches[keep]), return_inverse=True)[1]
+    return batch
+
+
+def _variable_genes(
+    context: Context, expression: Expression, batches: np.ndarray | Batches | None, n_genes: int
+) -> np.ndarray:
+    batch, matrix = _voting_batches(batches, expression.keep), expression.source.matrix
+    counts = np.bincount(batch[batch >= 0])
+    choose = variable_genes if isinstance(batches, Batches) else as_scanpy_chooses
+
+    def build(stage: Stage) -> dict:
+        parts = gene_moments(stage, matrix, expression.normalisation.linear, matrix.shape[1], batch)
+        stage.compute_parts("choosing genes", _chosen, [(parts, counts, choose, n_genes)])
+        return {}
+
+    inputs = {"n_genes": n_genes, "batches": array_key(batch), "rule": choose.__name__}
+    return (
+        context.stage(GENES, expression.inputs | inputs, build)
+        .parts("choosing genes")
+        .read(0)["genes"]
+    )
+
+
+def choose_genes(
+    context: Context, expression: Expression, batches: np.ndarray | Batches | None, n_genes: int
+) -> np.ndarray:
+    """Their positions among the matrix's columns. `Batches` are those of an integration."""
+    if expression.normalisation.kind == "scaled":
+        genes = _scaled_genes(expression.var)
+    elif len(expression.var) <= n_genes:
+        genes = np.arange(len(expression.var))
+    else:
+        genes = _variable_genes(context, expression, batches, n_genes)
+    if len(genes) < 2:
+        raise InputError(f"PCA needs at least 2 genes that vary, and there are {len(genes)}")
+    return genes

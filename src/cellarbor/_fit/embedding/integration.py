@@ -1,0 +1,132 @@
+"""The embedding without its batch effects: fitted on a sample, then refined on every cell."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from cellarbor._engine.context import Context
+from cellarbor._engine.parts import Arrays, Parts
+from cellarbor._engine.rows import RowLayout
+from cellarbor._engine.sampling import balanced_sample, fetch
+from cellarbor._engine.stage import Stage, Step
+from cellarbor._fit.values import Components, Integrated, Source
+from cellarbor._io.blocks import row_blocks
+from cellarbor._io.matrix import Block, Matrix, dense
+from cellarbor._model.batches import Batches, most_batches
+from cellarbor._model.correction import Correction
+from cellarbor._model.sizes import Sizes, Work
+from cellarbor._numerics.batches.harmony import MOST_CLUSTERS, Shifts, Sums
+
+logger = logging.getLogger("cellarbor")
+
+_SAMPLED_VALUES = 5_000_000
+_MOST_SAMPLED_CELLS = 100_000
+_ROUNDS_ON_ALL_CELLS = 2
+_NAMES_LISTED = 10
+
+
+def _sample_size(width: int) -> int:
+    return min(_SAMPLED_VALUES // width, _MOST_SAMPLED_CELLS)
+
+
+def _memory(size: Sizes) -> int:
+    """For the most batches that are allowed, as a plan does not read the column."""
+    if not size.config.integrate:
+        return 0
+    shifts = min(most_batches(size.width), size.cells) * MOST_CLUSTERS
+    rows = max(size.block, min(size.cells, _sample_size(size.width)))
+    return 32 * size.width * (shifts + rows)
+
+
+CORRECTION = Step(
+    "correction", 1, _memory, time=lambda size: Work(min(60 * size.millions, 6), 10 * size.millions)
+)
+INTEGRATED = Step("integrated", 1, _memory, time=lambda size: Work(0, 5 * size.millions))
+
+
+def _stored(parts: Parts) -> Correction:
+    return Correction.from_arrays(parts.read(0))
+
+
+def _fit_sample(points: np.ndarray, batch: np.ndarray, levels: np.ndarray, seed: int) -> Arrays:
+    return Correction.fit(points, batch, levels, seed).as_arrays()
+
+
+def _block_sums(read: Callable[[], Block], batch: np.ndarray, fitted: Parts) -> Arrays:
+    return vars(_stored(fitted).sums(dense(read()), batch, np.float32))
+
+
+def _refine(sums: Parts, fitted: Parts, levels: np.ndarray) -> Arrays:
+    first, others = Sums(**sums.read(0)), (Sums(**sums.read(i)) for i in range(1, len(sums)))
+    return _stored(fitted).refined(sum(others, first), levels).as_arrays()
+
+
+def _correct(rows: slice, read: Callable[[], Block], batch: np.ndarray, fitted: Parts) -> Arrays:
+    return {"integrated": _stored(fitted).apply(dense(read()), batch)}
+
+
+def _fit_correction(
+    context: Context, matrix: Matrix, content: str, batches: Batches, seed: int
+) -> tuple[str, Parts]:
+    of_cell, levels = batches.of_cell, batches.levels
+    cells, size = np.flatnonzero(of_cell >= 0), _sample_size(matrix.shape[1])
+    is_sampled = len(cells) > size
+
+    def build(stage: Stage) -> dict:
+        rng = np.random.default_rng(seed)
+        some = np.sort(cells[balanced_sample(of_cell[cells], size, rng)]) if is_sampled else cells
+        task = (dense(fetch(context, matrix, some)), of_cell[some], levels, seed)
+        label = "clustering batches"
+        fitted = stage.compute_parts(label, _fit_sample, [task])
+        rounds = _ROUNDS_ON_ALL_CELLS if is_sampled and _stored(fitted).shifts.move_anything else 0
+        for number in range(1, rounds + 1):
+            tasks = [(matrix.defer(r), of_cell[r], fitted) for r in row_blocks(len(of_cell))]
+            sums = stage.compute_parts(f"summing batches {number}", _block_sums, tasks)
+            stage.drop_when_committed(f"summing batches {number}", label)
+            label = f"refining batches {number}"
+            fitted = stage.compute_parts(label, _refine, [(sums, fitted, levels)])
+        return {"last": label}
+
+    inputs = {"matrix": content, "batches": batches.key, "seed": seed}
+    stage = context.stage(CORRECTION, inputs, build)
+    return stage.key, stage.parts(stage.summary["last"])
+
+
+def _warn_of_doubts(shifts: Shifts, batches: Batches) -> None:
+    if shifts.is_held.all():
+        logger.warning(
+            "no cell is moved: the batches differ no more than random groups would, or else "
+            "they show no types in common"
+        )
+    elif shifts.is_lone.any():
+        names = [" × ".join(values) for values in batches.names[shifts.is_lone][:_NAMES_LISTED]]
+        logger.warning(
+            "%d of %d batches (%s) show no mix of types in common with the rest. If such a batch "
+            "was sorted for one type, it may be merged with a close relative",
+            *(shifts.is_lone.sum(), len(batches), ", ".join(names)),
+        )
+
+
+def integrate(
+    context: Context, embedding: Components | Source, batches: Batches, seed: int
+) -> Integrated:
+    matrix = embedding.matrix if isinstance(embedding, Source) else embedding.array
+    content = embedding.survey.key if isinstance(embedding, Source) else embedding.key
+    key, fitted = _fit_correction(context, matrix, content, batches, seed)
+
+    def build(stage: Stage) -> dict:
+        stage.fill(
+            "correcting",
+            _correct,
+            {"integrated": RowLayout(matrix.shape, np.float32)},
+            fitted,
+            per_block=lambda rows: (matrix.defer(rows), batches.of_cell[rows]),
+        )
+        return {}
+
+    stage = context.stage(INTEGRATED, {"correction": key}, build)
+    correction = replace(_stored(fitted), columns=batches.columns, batches=batches.names)
+    _warn_of_doubts(correction.shifts, batches)
+    return Integrated(stage.key, stage.rows("integrated"), correction)

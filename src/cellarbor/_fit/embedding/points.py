@@ -1,0 +1,130 @@
+"""The graph's nodes: the distinct, usable cells, with the coordinates that are searched."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cellarbor._engine.context import Context
+from cellarbor._engine.rows import WHOLE_ARRAY_ROWS, RowArray, RowLayout
+from cellarbor._engine.stage import Stage, Step
+from cellarbor._fit.values import Components, Integrated, Nodes, Points, Source
+from cellarbor._io.blocks import row_blocks
+from cellarbor._io.fingerprints import array_key
+from cellarbor._io.matrix import Block, Matrix, Readers, readers, rows_read_at_once, spans
+from cellarbor._model import fields
+from cellarbor._model.config import Config
+from cellarbor._model.metric import searchable, settle_metric
+from cellarbor._model.selection import (
+    require_enough,
+)
+from cellarbor._model.sizes import Work
+
+logger = logging.getLogger("cellarbor")
+
+
+POINTS = Step(
+    "points",
+    1,
+    lambda size: 32 * size.block * size.width,
+    time=lambda size: Work(0.8 * size.millions, 0.024 * size.millions * size.width),
+)
+
+
+def _row_hashes(pieces: Readers, metric: str) -> np.ndarray:
+    """64 bits for each row; 0 for a row of zeros."""
+    hashes = []
+    for read in pieces:
+        words = searchable(read(), metric).view(np.uint32).astype(np.uint64)
+        odd: Any = (
+            np.random.default_rng(0).integers(2**63, size=words.shape[1], dtype=np.uint64) * 2 + 1
+        )
+        words *= odd
+        words ^= words >> np.uint64(29)
+        hashes.append(np.dot(words, odd[::-1]))
+    return np.concatenate(hashes)
+
+
+def _distinct(hashes: np.ndarray, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct kept rows by first appearance."""
+    cells = np.flatnonzero(keep).astype(np.int32)
+    node_of_cell = np.full(len(keep), -1, np.int32)
+    ordered = np.sort(hashes[cells])
+    if not (ordered[1:] == ordered[:-1]).any():
+        node_of_cell[cells] = np.arange(len(cells))
+        return node_of_cell, cells
+    _, first, inverse = np.unique(hashes[cells], return_index=True, return_inverse=True)
+    node_of_cell[cells] = np.argsort(np.argsort(first))[inverse]
+    return node_of_cell, cells[np.sort(first)]
+
+
+def _node_rows(
+    rows: slice, pieces: list[tuple[Callable[[], Block], np.ndarray]], metric: str
+) -> dict:
+    return {"points": np.vstack([searchable(read()[at], metric) for read, at in pieces])}
+
+
+def usable_cells(source: Source, config: Config) -> np.ndarray:
+    """The chosen cells, less those of all zeros where such a row stands for no cell."""
+    is_cosine = settle_metric(config.metric, source.matrix.shape[1]) == "cosine"
+    zero_is_nothing = config.rep in (None, "", "X") or is_cosine
+    return source.chosen & (source.survey.depth > 0) if zero_is_nothing else source.chosen
+
+
+def prepare_points(
+    context: Context,
+    source: Source,
+    components: Components | None,
+    config: Config,
+    integrated: Integrated | None = None,
+) -> Points:
+    key, matrix, content, chosen = source.element, source.matrix, source.survey.key, source.chosen
+    summary: dict[str, Any] = {"input": key, "kind": "embedding"}
+    if components:
+        summary |= {"kind": components.transform.kind, "n_genes": len(components.transform.genes)}
+        key, matrix, content = fields.PCA.element(config.key), components.array, components.key
+    if integrated:
+        key = fields.INTEGRATED.element(config.key)
+        matrix, content = integrated.array, integrated.key
+    metric, keep = settle_metric(config.metric, matrix.shape[1]), usable_cells(source, config)
+    stage = _node_stage(context, matrix, content, keep, metric)
+    node_of_cell, first_cell = stage.rows("node_of_cell").read(), stage.rows("first_cell").read()
+    counts = {
+        "n_outside": int((~chosen).sum()),
+        "n_empty": int((chosen & ~keep).sum()),
+        "n_duplicates": int(keep.sum()) - len(first_cell),
+    }
+    if counts["n_empty"]:
+        logger.warning("%d all-zero cells are excluded; their leaf is -1", counts["n_empty"])
+    if counts["n_duplicates"]:
+        logger.info("%d cells repeat another cell, and share its place", counts["n_duplicates"])
+    nodes = Nodes(stage.key, node_of_cell, first_cell, summary | counts)
+    return Points(nodes, stage.rows("points"), metric, key, matrix)
+
+
+def _node_stage(
+    context: Context, matrix: Matrix, content: str, keep: np.ndarray, metric: str
+) -> Stage:
+    def build(stage: Stage) -> dict:
+        tasks = [(readers(matrix, rows), metric) for rows in row_blocks(len(keep))]
+        hashes = np.concatenate(context.map("finding duplicates", _row_hashes, tasks))
+        node_of_cell, first_cell = _distinct(hashes, keep)
+        require_enough(len(first_cell), "distinct cells that are not all zero")
+        stage.put("node_of_cell", node_of_cell, WHOLE_ARRAY_ROWS)
+        stage.put("first_cell", first_cell, WHOLE_ARRAY_ROWS)
+        size = matrix.block_rows if isinstance(matrix, RowArray) else rows_read_at_once(width)
+        stage.fill(
+            "storing points",
+            _node_rows,
+            {"points": RowLayout((len(first_cell), width), np.float32)},
+            metric,
+            per_block=lambda rows: (
+                [(matrix.defer(span), at) for span, at in spans(first_cell[rows], size)],
+            ),
+        )
+        return {}
+
+    width = matrix.shape[1]
+    inputs = {"matrix": content, "cells": array_key(keep), "metric": metric}
+    return context.stage(POINTS, inputs, build)

@@ -1,0 +1,1 @@
+"""AnnData files, h5ad and zarr, read and written in blocks."""

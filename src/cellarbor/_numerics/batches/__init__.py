@@ -1,0 +1,1 @@
+"""Batch correction (integration), by Harmony's model."""

@@ -1,0 +1,1 @@
+"""Subclustering with a test of each split, and the linkage of the clusters into a tree."""

@@ -1,0 +1,43 @@
+"""A proposal for the groups among some cells: the communities of their graph."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from cellarbor._numerics.diffusion.graph import row_of_entry
+from cellarbor._numerics.knn.brute_force import nearest
+
+_NEIGHBORS = 15
+_FEWEST_NEIGHBORS = 5
+_LEAST_WEIGHT = 0.01
+
+
+def snn_graph(points: np.ndarray) -> sp.csr_matrix:
+    """Neighbours are tied by the share of their neighbours that they have in common."""
+    k = min(_NEIGHBORS, max(len(points) // 8, _FEWEST_NEIGHBORS)) + 1
+    index = nearest(points, points, k)[0]
+    content = np.ones(index.size, np.float32), index.ravel(), np.arange(len(points) + 1) * k
+    near = sp.csr_matrix(content, (len(points),) * 2)
+    graph = (near + near.T).tocsr()
+    graph.data[row_of_entry(graph) == graph.indices] = 0
+    graph.eliminate_zeros()
+    shared = np.asarray(near[row_of_entry(graph)].multiply(near[graph.indices]).sum(axis=1)).ravel()
+    graph.data = shared / (2 * k - shared) + _LEAST_WEIGHT
+    return graph
+
+
+def louvain(graph: sp.csr_matrix, seed: int) -> np.ndarray:
+    from sknetwork.clustering import Louvain  # late: it loads all of scikit-network
+
+    options = {"modularity": "newman", "return_probs": False, "return_aggregate": False}
+    return Louvain(shuffle_nodes=True, random_state=seed, **options).fit(graph).labels_
+
+
+def communities(graph: sp.csr_matrix, n_runs: int, rng: np.random.Generator) -> np.ndarray:
+    """With several runs, those of the edges that most runs kept inside a community."""
+    runs = np.array([louvain(graph, int(seed)) for seed in rng.integers(2**31, size=n_runs)])
+    if n_runs == 1:
+        return runs[0]
+    agreed = graph.copy()
+    kept = (runs[:, row_of_entry(graph)] == runs[:, graph.indices]).mean(axis=0)
+    agreed.data *= np.maximum(kept, _LEAST_WEIGHT)
+    return louvain(agreed, int(rng.integers(2**31)))

@@ -1,0 +1,116 @@
+"""Whether two groups of cells differ, judged by cells that did not choose the direction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+UNSUPPORTED, GRADED, DISTINCT = range(3)
+VERDICTS = ("unsupported", "graded", "distinct")
+
+N_FOLDS = 5
+FEWEST_CELLS = 8
+# A gap is a valley at most this share as dense as the lower of the peaks beside it.
+GAP_DEPTH = 0.7
+_GAP_SUPPORT = 0.975
+GRADED_SUPPORT = 0.95
+_PLACES_BETWEEN = 21
+_WIDTHS_BETWEEN = 8
+# A covariance counts as much as this many cells a dimension, all alike in every direction.
+_SHRINKAGE = 2
+
+
+@dataclass(frozen=True)
+class SplitTest:
+    verdict: int
+    support: float
+    """How sure it is that the verdict's bar is cleared; if unsupported, the lowest bar."""
+    effect: float
+    """The distance between the two means, in standard deviations of the cells around them."""
+
+
+UNTESTED = SplitTest(UNSUPPORTED, 0.0, np.nan)
+
+
+def shrunk(scatter: np.ndarray, count: float | np.ndarray) -> np.ndarray:
+    """A covariance that can be inverted, however few the cells."""
+    width, count = scatter.shape[-1], np.asarray(count)[..., None, None]
+    prior = _SHRINKAGE * width
+    level = np.maximum(np.einsum("...ii", scatter)[..., None, None] / width / count, 1e-30)
+    return (scatter + prior * level * np.eye(width)) / (count + prior)
+
+
+class Side:
+    """A group's cells in folds, with the sums that every comparison of it needs.
+
+    The rows must come in random order, as folds take them in turn.
+    """
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.size, self.centre = len(values), values.sum(axis=0, dtype=float) / max(len(values), 1)
+        self.folds = [values[f::N_FOLDS] - self.centre for f in range(N_FOLDS)]
+        sums = np.array([fold.sum(axis=0) for fold in self.folds])
+        squares = np.array([fold.T @ fold for fold in self.folds])
+        self.counts = self.size - np.array([len(fold) for fold in self.folds])
+        """Without each fold, as are the means and the scatters."""
+        self.means = (sums.sum(axis=0) - sums) / np.maximum(self.counts, 1)[:, None]
+        between = np.einsum("f,fi,fj->fij", self.counts, self.means, self.means)
+        self.scatters = squares.sum(axis=0) - squares - between
+
+
+def held_out_positions(
+    first: Side, second: Side, projection: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """Each cell along Fisher's direction, as the other folds give it: about 0 and 1 on average."""
+    apart, scatters = second.centre - first.centre, first.scatters + second.scatters
+    differences = apart + second.means - first.means
+    if projection is not None:
+        differences, scatters = differences @ projection, projection @ scatters @ projection
+    covariances = shrunk(scatters, first.counts + second.counts)
+    directions = np.linalg.solve(covariances, differences[..., None])[..., 0]
+    directions /= np.maximum((differences * directions).sum(axis=1, keepdims=True), 1e-300)
+    return [
+        np.concatenate([side.folds[f] @ directions[f] + origins[f] for f in range(N_FOLDS)])
+        for side, shift in ((first, 0), (second, apart))
+        for origins in [((shift - first.means) * directions).sum(axis=1)]
+    ]
+
+
+def _effect(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
+    """With its standard error."""
+    spread = max((first.std() + second.std()) / 2, 1e-6)
+    effect = (second.mean() - first.mean()) / spread
+    return effect, float(np.sqrt((1 + effect**2 / 8) * (1 / len(first) + 1 / len(second))))
+
+
+def _valley(first: np.ndarray, second: np.ndarray) -> float:
+    """By how many standard errors the deepest one is a gap. The sides only say where to look."""
+    low, high = np.median(first), np.median(second)
+    if high <= low:
+        return -np.inf
+    scaled = np.clip((np.concatenate([first, second]) - low) / (high - low), -1, 2).astype("f")
+    places = np.linspace(0, 1, _PLACES_BETWEEN, dtype="f")
+    kernel = np.exp(np.maximum((places[:, None] - scaled) ** 2 * (-(_WIDTHS_BETWEEN**2) / 2), -30))
+    # Scaled so that it varies as a Poisson count, whose root has a standard error of a half.
+    counts = np.sqrt(2) * kernel.sum(axis=1).astype(float) + 3 / 8
+    peaks = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
+    at = (counts / peaks).argmin()
+    margin = (np.sqrt(GAP_DEPTH * peaks[at]) - np.sqrt(counts[at])) / np.sqrt((1 + GAP_DEPTH) / 4)
+    return float(margin)
+
+
+def judge(
+    first: Side, second: Side, least_effect: float, projection: np.ndarray | None = None
+) -> SplitTest:
+    """Distinct with a gap; else graded if the effect is at least `least_effect`.
+
+    With a `projection`, only what it keeps of the cells counts.
+    """
+    if min(first.size, second.size) < FEWEST_CELLS:
+        return UNTESTED
+    positions = held_out_positions(first, second, projection)
+    (effect, error), margin = _effect(*positions), _valley(*positions)
+    if (support := float(ndtr(margin))) >= _GAP_SUPPORT:
+        return SplitTest(DISTINCT, support, effect)
+    support = float(ndtr((effect - least_effect) / error))
+    return SplitTest(GRADED if support >= GRADED_SUPPORT else UNSUPPORTED, support, effect)

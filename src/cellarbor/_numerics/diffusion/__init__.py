@@ -1,0 +1,1 @@
+"""The diffusion on the kNN graph, and the hyperbolic diffusion distance (HDD)."""

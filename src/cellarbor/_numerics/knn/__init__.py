@@ -1,0 +1,1 @@
+"""Nearest neighbours (kNN): brute force, an inverted file (IVF) and NN-descent."""

@@ -1,0 +1,101 @@
+"""Approximate neighbours: overlapping partitions are probed, and pynndescent mends poor lists."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from cellarbor._numerics.kmeans import kmeans
+from cellarbor._numerics.knn.brute_force import (
+    Lists,
+    keep_nearest,
+    merge_into,
+    nearest,
+    two_nearest_centres,
+)
+from cellarbor._numerics.knn.ivf import ivf_neighbors
+
+_MOST_COPIED = 0.2
+_CROSSINGS_COVERED = 0.9
+_CELLS_FOR_CROSSINGS = 4000
+# Loading pynndescent costs each worker as much as probing a million cells, and above this
+# recall its descent gains the tree little: see docs/performance.md.
+ENOUGH_RECALL = 0.4
+_CELLS_FOR_RECALL = 200
+
+
+@dataclass(frozen=True)
+class Partitioning:
+    """Points go to their nearest centre, and near a border to the second nearest too."""
+
+    centres: np.ndarray
+    border: float
+
+    def assign(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs of a point's position and a partition that it belongs to."""
+        first, second, to_border = two_nearest_centres(points, self.centres)
+        copied = np.flatnonzero(to_border < self.border)
+        positions = np.concatenate([np.arange(len(points)), copied])
+        return positions, np.concatenate([first, second[copied]])
+
+
+def _border(first: np.ndarray, to_border: np.ndarray, neighbor: np.ndarray) -> float:
+    """Wide enough for most points whose neighbour lies across it, and so none between islands."""
+    crossing = np.flatnonzero(first[: len(neighbor)] != first[neighbor])
+    to_border = np.minimum(to_border, 1e30)
+    needed = np.quantile(to_border[crossing], _CROSSINGS_COVERED) if len(crossing) else 0
+    return float(min(needed, np.quantile(to_border, _MOST_COPIED)))
+
+
+def plan_partitions(sample: np.ndarray, n_points: int, most_points: int, seed: int) -> Partitioning:
+    """Split the fullest partitions until, judged by the sample, each stays below the cap."""
+    room = 0.9 * most_points * len(sample) / n_points
+    if len(sample) <= room / 0.9:
+        return Partitioning(sample.mean(axis=0, keepdims=True), 0.0)
+    sample = np.random.default_rng(seed).permutation(sample)
+    neighbor = nearest(sample[:_CELLS_FOR_CROSSINGS], sample, 2)[0][:, 1]
+    centres = kmeans(sample, int(np.ceil(1.3 * len(sample) / room)), seed, rounds=4)
+    for _ in range(8):
+        first, second, to_border = two_nearest_centres(sample, centres)
+        plan = Partitioning(centres, _border(first, to_border, neighbor))
+        members = np.concatenate([first, second[to_border < plan.border]])
+        sizes = np.bincount(members, minlength=len(centres))
+        full = np.intersect1d(np.flatnonzero(sizes > room), first)
+        if len(full) == 0:
+            break
+        pieces = [kmeans(sample[first == p], int(sizes[p] // room) + 1, seed, 4) for p in full]
+        centres = np.vstack([np.delete(centres, full, axis=0), *pieces])
+    return plan
+
+
+def search_partition(points: np.ndarray, k: int, effort: int, always: bool, seed: int) -> Lists:
+    """Each list includes the point itself. With `always`, descent runs whatever the recall."""
+    lists = ivf_neighbors(points, k, effort, seed)
+    short = np.flatnonzero(lists[0][:, -1] < 0)
+    if len(short):
+        merge_into(lists, short, nearest(points[short], points, k))
+    checked = np.random.default_rng(seed).integers(len(points), size=_CELLS_FOR_RECALL)
+    true = nearest(points[checked], points, k)[1]
+    # By distance, as either of two tied neighbours will do.
+    recall = (lists[1][checked, 1:] <= true[:, -1:]).mean()
+    return descend(points, lists, effort, seed) if always or recall < ENOUGH_RECALL else lists
+
+
+def descend(points: np.ndarray, start: Lists, effort: int, seed: int) -> Lists:
+    """Improve the lists by NN-descent, which crosses the borders of the bins."""
+    from pynndescent import NNDescent  # late: the import takes seconds, and at first a minute
+
+    k = start[0].shape[1]
+    if len(points) <= k:
+        return start
+    # Another dtype, order or a read-only array would each be compiled for anew.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        index, distance = NNDescent(
+            np.array(points, np.float32, order="C"),
+            n_neighbors=k,
+            init_graph=np.array(start[0], np.int32, order="C"),
+            n_iters=effort,
+            random_state=seed,
+            n_jobs=1,
+        ).neighbor_graph
+    return keep_nearest(index, np.where(index < 0, np.inf, distance), k)

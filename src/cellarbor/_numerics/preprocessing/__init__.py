@@ -1,0 +1,1 @@
+"""From counts to principal components: normalisation, variable genes, PCA and gene sums."""

@@ -1,0 +1,56 @@
+"""How sequencing depth moves a cell, so that a test can leave that out."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from cellarbor._numerics.diffusion.graph import with_values
+from cellarbor._numerics.preprocessing.expression_rows import totals_and_least
+
+_DEGREE = 3
+# Of a gene's variance, the share that the principal components must hold for it to count as lone.
+_LONE_SHARE = 0.5
+
+
+def log_depth(linear: sp.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
+    """Of each cell, and the value of one molecule in it, which is taken to be its least."""
+    totals, least = totals_and_least(linear)
+    molecule = np.where(np.isinf(least), 1, np.maximum(least, 1e-30))
+    return np.log(np.maximum(totals / molecule, 1)), molecule
+
+
+def drift(logged: sp.csr_matrix, molecule: np.ndarray) -> sp.csr_matrix:
+    """How log values would change with fewer molecules.
+
+    It is the expected change when each molecule is lost with a small probability, divided by that.
+    """
+    values, one = np.expm1(logged.data, dtype=float), np.repeat(molecule, np.diff(logged.indptr))
+    after = np.log1p(np.maximum(values - one, 0))
+    return with_values(logged, values / one * (after - logged.data) + values / (1 + values))
+
+
+def across(values: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """The values without their part along a direction."""
+    unit = direction / max(float(np.linalg.norm(direction)), 1e-30)
+    return values - np.outer(values @ unit, unit)
+
+
+def lone_genes(axes: np.ndarray) -> np.ndarray:
+    """The directions of genes that have one to themselves. Along it, a count of 0 makes a gap.
+
+    A panel that the components hold whole was picked gene by gene, and has none.
+    """
+    is_lone = (axes**2).sum(axis=1) > _LONE_SHARE
+    return axes[is_lone & (len(axes) > axes.shape[1])]
+
+
+def most_aligned(directions: np.ndarray, difference: np.ndarray) -> np.ndarray:
+    lengths = np.maximum(np.linalg.norm(directions, axis=1), 1e-30)
+    return directions[np.argmax(np.abs(directions @ difference) / lengths)]
+
+
+def at_one_depth(values: np.ndarray, logs: np.ndarray) -> np.ndarray:
+    """Without the shift that follows depth, and without the wider scatter of shallow cells."""
+    powers = np.vander((logs - logs.mean()) / max(logs.std(), 1e-6), _DEGREE + 1)
+    residuals = values - powers @ np.linalg.lstsq(powers, values)[0]
+    scatter = np.log(np.maximum((residuals**2).mean(axis=1), 1e-30))
+    return residuals / np.exp(powers @ np.linalg.lstsq(powers, scatter)[0] / 2)[:, None]
