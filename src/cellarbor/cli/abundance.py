@@ -49,7 +49,7 @@ def command(
         cellarbor abundance tree.h5ad --sample sample --condition treatment --paired donor \\
             -o tested.h5ad && cellarbor report tested.h5ad
     """
-    from cellarbor._analyses.abundance.results import tested
+    from cellarbor._analyses.abundance.pipeline import tested
     from cellarbor._analyses.abundance.samples import Question
     from cellarbor._io.anndata.file_dataset import FileDataset
     from cellarbor._io.anndata.output import is_anndata_path, write_output

@@ -1,11 +1,11 @@
-"""Which clades grow or shrink with a condition."""
+"""Differential abundance: which clades grow or shrink with a condition."""
 
 from collections.abc import Sequence
 
 import pandas as pd
 from anndata import AnnData
 
-from cellarbor._analyses.abundance.results import tested
+from cellarbor._analyses.abundance.pipeline import tested
 from cellarbor._analyses.abundance.samples import Question
 from cellarbor._io.columns import as_categories
 from cellarbor._io.dataset import HeldDataset

@@ -1,1 +1,1 @@
-"""Which clades of a finished run grow or shrink with a condition."""
+"""Differential abundance: which clades of a finished run grow or shrink with a condition."""

@@ -1,6 +1,6 @@
 """Warnings of batches that go with the condition, so that either could be behind a change."""
 
-import logging
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -8,10 +8,7 @@ import pandas as pd
 from cellarbor._analyses.abundance.samples import Question, Samples
 from cellarbor._io.columns import labels_in
 from cellarbor._model.result import Result
-
-logger = logging.getLogger("cellarbor")
-
-_MOSTLY = 0.5
+from cellarbor._numerics.abundance.thresholds import CONFOUNDED_SHARE
 
 
 def _explained_share(condition: pd.Series, batch: pd.Series) -> float:
@@ -21,7 +18,7 @@ def _explained_share(condition: pd.Series, batch: pd.Series) -> float:
     return float(1 - left / freedom / condition.var()) if freedom else np.nan
 
 
-def warn_of_confounding(result: Result, question: Question, samples: Samples) -> None:
+def confounding_warnings(result: Result, question: Question, samples: Samples) -> Iterator[str]:
     """For the columns that the run knew as batches."""
     model, included = result.model, samples.of_cell >= 0
     corrected = model.correction.columns if model.correction else ()
@@ -34,17 +31,17 @@ def warn_of_confounding(result: Result, question: Question, samples: Samples) ->
         condition = pd.Series(samples.design.condition[pairs["sample"]])
         share = _explained_share(condition, pairs["batch"])
         erased = "; and the correction may have removed cell states that only one condition has"
-        if share > _MOSTLY:
+        if share > CONFOUNDED_SHARE:
             is_separable = share < 1 - 1e-9 and column not in question.adjusted_for
-            logger.warning(
-                "the batches of %r are confounded with %r (they explain %.0f%% of it), so a "
-                "change may come from the batch%s%s",
-                *(column, question.condition, 100 * share, erased * (column in corrected)),
-                f". Add --covariates {column}" * is_separable,
+            yield (
+                f"the batches of {column!r} are confounded with {question.condition!r} (they "
+                f"explain {share:.0%} of it), so a change may come from the batch"
+                + erased * (column in corrected)
+                + f". Add --covariates {column}" * is_separable
             )
         elif np.isnan(share) and column in corrected:
-            logger.warning(
-                "each batch of %r is one sample, and so confounded with %r: the correction may "
-                "have removed cell states that only one condition has",
-                *(column, question.condition),
+            yield (
+                f"each batch of {column!r} is one sample, and so confounded with "
+                f"{question.condition!r}: the correction may have removed cell states that only "
+                "one condition has"
             )

@@ -1,14 +1,21 @@
-"""The abundance table: one row for each clade."""
+"""Differential abundance: a table with one row for each clade."""
+
+import logging
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
 
-from cellarbor._analyses.abundance.confounding import warn_of_confounding
+from cellarbor._analyses.abundance.confounding import confounding_warnings
+from cellarbor._analyses.abundance.results import additions_for
 from cellarbor._analyses.abundance.samples import Question, Samples, samples_for
 from cellarbor._analyses.clades import clade_table
 from cellarbor._errors import InputError
+from cellarbor._io.additions import Additions
 from cellarbor._model.result import Result
 from cellarbor._numerics.abundance.search import find_changes
+
+logger = logging.getLogger("cellarbor")
 
 MOST_COUNTS = 10_000_000
 
@@ -40,10 +47,10 @@ def _names(result: Result) -> dict[str, np.ndarray]:
     return {column: values.to_numpy() for column, values in named.items()}
 
 
-def abundance_table(
-    result: Result, question: Question, fdr: float = 0.05, relative_to: str | None = None
-) -> pd.DataFrame:
-    """Its `attrs` say what was compared."""
+def _table(
+    result: Result, question: Question, fdr: float, relative_to: str | None
+) -> tuple[pd.DataFrame, list[str]]:
+    """The table, whose `attrs` say what was compared, and the warnings."""
     if not 0 < fdr < 1:
         raise InputError(f"the false discovery rate must lie between 0 and 1, not {fdr}")
     clades, tips = result.clades, result.tips
@@ -53,7 +60,6 @@ def abundance_table(
         raise InputError(f"{relative_to} holds every cell; name a smaller clade to compare with")
     samples = samples_for(result.dataset, question, tips >= 0)
     own = _own_counts(tips, len(ids), samples)
-    warn_of_confounding(result, question, samples)
     found = find_changes(clades.parent, own, samples.design, fdr, steady)
     counts = clades.summed_up(own)
     table = pd.DataFrame(
@@ -71,7 +77,19 @@ def abundance_table(
         index=ids,
     )
     table.attrs = {"comparison": _in_words(question, samples), "fdr": fdr}
-    return table
+    return table, [*samples.warnings, *confounding_warnings(result, question, samples)]
+
+
+def tested(
+    result: Result, question: Question, fdr: float, relative_to: str | None
+) -> tuple[pd.DataFrame, Additions]:
+    """The table, and what stores it."""
+    table, warnings = _table(result, question, fdr, relative_to)
+    for warning in warnings:
+        logger.warning("%s", warning)
+    asked = asdict(question) | {"covariates": ",".join(question.covariates)}
+    design = {k: v for k, v in (asked | {"relative_to": relative_to}).items() if v}
+    return table, additions_for(result, table, design, warnings)
 
 
 def _in_words(question: Question, samples: Samples) -> str:

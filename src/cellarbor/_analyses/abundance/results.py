@@ -1,49 +1,29 @@
-"""The abundance test as an output keeps it, so that a report can show it."""
-
-import logging
-from dataclasses import asdict
+"""Differential abundance as an output keeps it, so that a report can show it."""
 
 import numpy as np
 import pandas as pd
 
-from cellarbor._analyses.abundance.pipeline import abundance_table
-from cellarbor._analyses.abundance.samples import Question
 from cellarbor._analyses.clades import clade_table
 from cellarbor._io.additions import Additions
 from cellarbor._io.columns import as_stored
 from cellarbor._model import fields
 from cellarbor._model.result import Result
 
-logger = logging.getLogger("cellarbor")
-
 _FROM_THE_TREE = ["parent", "name"]
 
 
-def tested(
-    result: Result, question: Question, fdr: float, relative_to: str | None
-) -> tuple[pd.DataFrame, Additions]:
-    """The table, and what stores it with its design and with the warnings that it gave."""
-    warnings: list[str] = []
-
-    def keep(record: logging.LogRecord) -> bool:
-        if record.levelno == logging.WARNING:
-            warnings.append(record.getMessage())
-        return True
-
-    logger.addFilter(keep)
-    try:
-        table = abundance_table(result, question, fdr, relative_to)
-    finally:
-        logger.removeFilter(keep)
-    asked = asdict(question) | {"covariates": ",".join(question.covariates)}
+def additions_for(
+    result: Result, table: pd.DataFrame, design: dict[str, str], warnings: list[str]
+) -> Additions:
+    """What stores the table, with its design and with the warnings that it gave."""
     stored = {
         "table": as_stored(table.drop(columns=_FROM_THE_TREE, errors="ignore").reset_index()),
-        "design": {k: v for k, v in (asked | {"relative_to": relative_to}).items() if v},
+        "design": design,
         "warnings": "\n".join(warnings),
         "n_obs": result.dataset.n_obs,
         **table.attrs,
     }
-    return table, fields.additions_of(result.key, {fields.ABUNDANCE: stored})
+    return fields.additions_of(result.key, {fields.ABUNDANCE: stored})
 
 
 def stored_abundance(result: Result) -> pd.DataFrame | None:

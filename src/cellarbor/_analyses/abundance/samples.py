@@ -1,6 +1,5 @@
 """The samples of a comparison and their design, or the reason why they cannot be compared."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,14 +11,14 @@ from cellarbor._errors import InputError
 from cellarbor._io.columns import as_categories, labels_in
 from cellarbor._io.dataset import Dataset
 from cellarbor._numerics.abundance.regression import Design, within_blocks
+from cellarbor._numerics.abundance.thresholds import (
+    FEWEST_CELLS_IN_A_SAMPLE,
+    FEWEST_SAMPLES,
+    LEAST_FREEDOM,
+)
 
-logger = logging.getLogger("cellarbor")
-
-FEWEST_SAMPLES = 3
-FEWEST_CELLS_IN_A_SAMPLE = 10
 MOST_SAMPLES = 5000
 MOST_COVARIATE_COLUMNS = 100
-_LEAST_FREEDOM = 2
 _VALUES_LISTED = 10
 
 
@@ -52,6 +51,7 @@ class Samples:
     design: Design
     groups: tuple[str, str] | None
     """The control and the case; None if the condition is a number."""
+    warnings: tuple[str, ...]
 
 
 def _is_number(column: pd.Series) -> bool:
@@ -110,7 +110,7 @@ def _check_columns(question: Question) -> None:
 
 
 def _by_cell(dataset: Dataset, question: Question, included: np.ndarray) -> tuple:
-    """Every column as numbers, for the cells that have them all; and the two groups."""
+    """Every column as numbers, for the cells that have them all; the two groups; warnings."""
     condition, is_aside, groups = _condition(dataset, question)
     columns = {question.condition: condition}
     for name in (question.sample, *question.adjusted_for):
@@ -118,10 +118,9 @@ def _by_cell(dataset: Dataset, question: Question, included: np.ndarray) -> tupl
         is_measure = name not in (question.sample, question.paired) and _is_number(column)
         columns[name] = _numbers(column) if is_measure else _codes(labels_in(dataset, name))
     cells = pd.DataFrame(columns)[included & ~is_aside]
-    for name, count in cells.isna().sum().items():
-        if count:
-            logger.warning("%d cells have no %r, and are left out", count, name)
-    return cells.dropna(), groups
+    missing = cells.isna().sum()
+    warnings = [f"{n} cells have no {name!r}, and are left out" for name, n in missing.items() if n]
+    return cells.dropna(), groups, warnings
 
 
 def _check_constant(
@@ -141,8 +140,8 @@ def _check_constant(
         )
 
 
-def _large_enough(question: Question, of_cell: np.ndarray) -> np.ndarray:
-    """By cell."""
+def _large_enough(question: Question, of_cell: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """By cell; and a warning if any is not."""
     sizes = np.bincount(of_cell)
     is_small = sizes < FEWEST_CELLS_IN_A_SAMPLE
     if 2 * is_small.sum() > len(sizes):
@@ -152,12 +151,8 @@ def _large_enough(question: Question, of_cell: np.ndarray) -> np.ndarray:
         )
     if len(sizes) > MOST_SAMPLES:
         raise InputError(f"there are {len(sizes):,} samples; the limit is {MOST_SAMPLES:,}")
-    if is_small.any():
-        logger.warning(
-            "%d samples have fewer than %d cells, and are left out",
-            *(is_small.sum(), FEWEST_CELLS_IN_A_SAMPLE),
-        )
-    return ~is_small[of_cell]
+    text = f"samples have fewer than {FEWEST_CELLS_IN_A_SAMPLE} cells, and are left out"
+    return ~is_small[of_cell], [f"{is_small.sum()} {text}"] if is_small.any() else []
 
 
 def _check_counts(question: Question, table: pd.DataFrame, groups: tuple[str, str] | None) -> None:
@@ -217,7 +212,7 @@ def _design(dataset: Dataset, question: Question, table: pd.DataFrame) -> Design
             "from that, so no test can tell their effects apart"
         )
     design = Design(condition, covariates, block)
-    if design.freedom < _LEAST_FREEDOM:
+    if design.freedom < LEAST_FREEDOM:
         raise InputError(
             f"{len(table)} samples are too few for these covariates: none are left to show how "
             "much samples vary. Drop a covariate"
@@ -227,17 +222,17 @@ def _design(dataset: Dataset, question: Question, table: pd.DataFrame) -> Design
 
 def samples_for(dataset: Dataset, question: Question, included: np.ndarray) -> Samples:
     _check_columns(question)
-    cells, groups = _by_cell(dataset, question, included)
+    cells, groups, missing = _by_cell(dataset, question, included)
     if cells.empty:
         raise InputError("no cell has a sample, a condition and every covariate")
     # A donor that is its own pair gives one sample under each condition.
     unit = [question.sample, *[question.condition] * (question.paired == question.sample)]
     numbers = cells.groupby(unit).ngroup().to_numpy()
     _check_constant(dataset, question, cells, numbers)
-    is_kept = _large_enough(question, numbers)
+    is_kept, small = _large_enough(question, numbers)
     _, first, numbers = np.unique(numbers[is_kept], return_index=True, return_inverse=True)
     table = cells[is_kept].iloc[first]
     _check_counts(question, table, groups)
     of_cell = np.full(dataset.n_obs, -1, np.int32)
     of_cell[cells.index[is_kept]] = numbers
-    return Samples(of_cell, _design(dataset, question, table), groups)
+    return Samples(of_cell, _design(dataset, question, table), groups, (*missing, *small))

@@ -1,1 +1,1 @@
-"""Which clades hold more or fewer of a sample's cells under a condition."""
+"""Differential abundance: which clades hold more or fewer of a sample's cells under a condition."""

@@ -5,8 +5,7 @@ Clades are in preorder, with −1 as the root's parent.
 
 import numpy as np
 
-# What naming one more clade must gain, as a χ²; so one clade stands for parts that move alike.
-_COST_OF_A_CLADE = 6.0
+from cellarbor._numerics.abundance.thresholds import COST_OF_A_CLADE
 
 
 def summed_up(parent: np.ndarray, own: np.ndarray) -> np.ndarray:
@@ -36,7 +35,7 @@ class Cover:
     def __init__(self, parent: np.ndarray, explained: np.ndarray) -> None:
         self._parent: list[int] = parent.tolist()
         # An admitted clade is always worth more than nothing.
-        self._worth = np.maximum(explained - _COST_OF_A_CLADE, 1e-6 * (1 + explained)).tolist()
+        self._worth = np.maximum(explained - COST_OF_A_CLADE, 1e-6 * (1 + explained)).tolist()
         self._admitted = [False] * len(parent)
         self._below = [(0.0, 0)] * len(parent)
 

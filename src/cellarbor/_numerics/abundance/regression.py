@@ -6,12 +6,10 @@ import numpy as np
 from scipy import special, stats
 from scipy.optimize import brentq
 
+from cellarbor._numerics.abundance.thresholds import FEWEST_CLADES_FOR_A_PRIOR, MOST_PRIOR_FREEDOM
 from cellarbor._numerics.kmeans import indicator
 
 _VALUES_AT_ONCE = 2**22
-# Nested clades repeat one another, so together they are worth only a few more samples.
-_MOST_PRIOR_FREEDOM = 6.0
-_FEWEST_CLADES_FOR_A_PRIOR = 5
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,7 @@ def _log_odds(inside: np.ndarray, outside: np.ndarray) -> tuple[np.ndarray, ...]
 
 def _prior(log_ratios: np.ndarray, freedom: int) -> tuple[float, float]:
     """Smyth's (2004) moment estimates of the prior on variances: its freedom and its scale."""
-    if len(log_ratios) < _FEWEST_CLADES_FOR_A_PRIOR:
+    if len(log_ratios) < FEWEST_CLADES_FOR_A_PRIOR:
         return 0.0, 1.0
 
     def bias(degrees: float) -> float:
@@ -92,7 +90,7 @@ def _prior(log_ratios: np.ndarray, freedom: int) -> tuple[float, float]:
         by_chance = special.polygamma(1, [freedom / 2, degrees / 2]).sum()
         return log_ratios.var(ddof=1) - by_chance
 
-    most = _MOST_PRIOR_FREEDOM
+    most = MOST_PRIOR_FREEDOM
     degrees = most if excess(most) <= 0 else brentq(excess, 1e-3, most)
     return degrees, float(np.exp(log_ratios.mean() - bias(freedom) + bias(degrees)))
 

@@ -12,11 +12,7 @@ import numpy as np
 
 from cellarbor._numerics.abundance.levels import select, shared_change, summed_up, under
 from cellarbor._numerics.abundance.regression import Design, estimate_effects
-
-_MOST_ROUNDS = 16
-_FEWEST_CELLS = 10
-# Of two accounts the simpler wins: each changed clade costs 1, and their cells up to this much.
-_COST_OF_ALL_CELLS = 2
+from cellarbor._numerics.abundance.thresholds import COST_OF_ALL_CELLS, FEWEST_CELLS, MOST_ROUNDS
 
 
 @dataclass(frozen=True)
@@ -36,7 +32,7 @@ def _against(
     """Every clade against the own cells of the `steady` clades outside it."""
     inside, steady_inside = summed_up(parent, own), summed_up(parent, own * steady[:, None])
     outside, sizes = steady_inside[0] - steady_inside, inside.sum(axis=1)
-    tested = np.minimum(sizes, outside.sum(axis=1)) >= _FEWEST_CELLS
+    tested = np.minimum(sizes, outside.sum(axis=1)) >= FEWEST_CELLS
     # Cells may stop at an inner clade. They then count as one more tip of it.
     remainders = np.flatnonzero(tested & own.any(axis=1) & (own.sum(axis=1) < sizes))
     log_ratio, p = np.zeros(len(parent)), np.ones(len(parent))
@@ -67,7 +63,7 @@ def _search(
 ) -> Changes:
     """`sizes` are those in the controls. The `spared` clades are never set aside."""
     changed = np.zeros(len(parent), bool)
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(MOST_ROUNDS):
         aside = under(parent, changed)
         found = test(~aside)
         new = np.flatnonzero(found.selected & ~aside & ~spared)
@@ -75,7 +71,7 @@ def _search(
         new = new[np.lexsort((sizes[new], np.log(found.p[new] + 1e-300).round(6)))]
         kept = changed & under(parent, found.selected)
         kept[new[: max(int(changed.sum()) // 2, 1)]] = True
-        if (kept == changed).all() or own[~under(parent, kept)].sum() < _FEWEST_CELLS:
+        if (kept == changed).all() or own[~under(parent, kept)].sum() < FEWEST_CELLS:
             break
         changed = kept
     return found
@@ -102,5 +98,5 @@ def find_changes(
     return min(
         first,
         _search(parent, own, sizes, test, spared),
-        key=lambda found: (1 + _COST_OF_ALL_CELLS * sizes / sizes[0])[found.selected].sum(),
+        key=lambda found: (1 + COST_OF_ALL_CELLS * sizes / sizes[0])[found.selected].sum(),
     )
