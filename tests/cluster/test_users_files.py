@@ -10,7 +10,7 @@ from support import QUICK, ROOT, cells, saved
 from cellarbor._cluster import tls
 from cellarbor._cluster.queues.logs import make_log_folder
 from cellarbor._engine.work_folder import WorkFolder
-from cellarbor._tasks.tidying import remove_work_folder
+from cellarbor._tasks.work_folders import remove_work_folder
 
 THEIRS = [
     *("keys/sample_key.csv", "keys/key.pem", "keys/certificate.pem", "cellarbor-keys/key.pem"),

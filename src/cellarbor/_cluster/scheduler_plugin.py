@@ -1,4 +1,4 @@
-"""Watches the scheduler: which jobs' workers came, how they left, and what they left undone."""
+"""A scheduler plugin: which jobs' workers came, how they left, and what they left undone."""
 
 import time
 from collections import defaultdict

@@ -1,9 +1,9 @@
-"""Keeps a run supplied with workers: starts jobs, replaces lost ones, and knows when to give up."""
+"""The supervisor: it starts jobs as tasks call for them, replaces lost ones, or gives up."""
 
 import logging
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -22,8 +22,7 @@ from cellarbor._cluster.launchers import Launcher
 from cellarbor._cluster.queues.commands import NoQueueHere, QueueError, TryLater
 from cellarbor._cluster.queues.dialects import Listed, Phase
 from cellarbor._cluster.queues.logs import end_of_log, make_log_folder
-from cellarbor._cluster.scaling import jobs_needed, spare_jobs
-from cellarbor._cluster.scheduler_plugin import WorkerWatch
+from cellarbor._cluster.scheduler_plugin import WorkerWatch, job_of
 from cellarbor._engine.progress import duration
 from cellarbor._errors import CellarborError
 
@@ -37,6 +36,21 @@ _SLOWEST_SUBMITTING = 300.0
 _SECONDS_BETWEEN_NOTES = 60.0
 _SLOWEST_QUEUE_CHECK = 30.0
 _SECONDS_TO_END = 3.0
+
+
+def jobs_needed(scheduler: Scheduler, cores: int) -> int:
+    """A worker for each task that could run now."""
+    held = sum(len(worker.processing) for worker in list(scheduler.workers.values()))
+    return -(-(held + len(scheduler.queued) + len(scheduler.unrunnable)) // cores)
+
+
+def spare_jobs(scheduler: Scheduler, oldest_first: Sequence[str]) -> list[str]:
+    """Jobs that hold no work: first those without a worker yet, which cost nothing to lose."""
+    workers = list(scheduler.workers.values())
+    connected = {job_of(worker.name) for worker in workers}
+    busy = {job_of(worker.name) for worker in workers if worker.processing or worker.has_what}
+    idle = [name for name in reversed(oldest_first) if name not in busy]
+    return sorted(idle, key=connected.__contains__)
 
 
 class Supervisor:

@@ -10,8 +10,7 @@ import scipy.sparse as sp
 
 from cellarbor._engine.context import Context
 from cellarbor._errors import InputError
-from cellarbor._fit.clades.batch_check import single_batch_share
-from cellarbor._fit.clades.batch_mixing import batch_mixing
+from cellarbor._fit.clades.batch_mixing import batch_mixing, single_batch_share
 from cellarbor._fit.clades.disk import DISK, place_on_disk
 from cellarbor._fit.clades.islands import ISLANDS, find_islands
 from cellarbor._fit.clades.leaves import LEAVES, nest_leaves

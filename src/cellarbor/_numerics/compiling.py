@@ -44,6 +44,6 @@ def compiled(signature: str) -> Callable[[Callable[..., None]], Callable[..., No
 
 
 def for_a_loop(values: Any, dtype: type) -> np.ndarray:
-    """As a signature means an array. It is copied only if it is not that already."""
+    """A contiguous, aligned and writeable array, as a compiled loop needs; a copy only if so."""
     values = np.ascontiguousarray(values, dtype)
     return values if values.flags.writeable and values.flags.aligned else values.copy()

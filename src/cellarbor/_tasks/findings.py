@@ -1,12 +1,25 @@
-"""The last lines of `map`, `audit` and `name`."""
+"""The last lines of `run`, `map`, `audit` and `name`."""
+
+import shlex
+from pathlib import Path
 
 import pandas as pd
 
 from cellarbor._analyses.audit.results import Audit
+from cellarbor._analyses.clades import clade_table
 from cellarbor._analyses.mapping.results import Mapping
+from cellarbor._io.anndata.file_dataset import FileDataset
 from cellarbor._model import fields
+from cellarbor._model.result import Result
+from cellarbor._report.summary import closing_lines
 
 _ROWS_SHOWN = 8
+
+
+def summary_of(output: Path, key: str) -> str:
+    words = shlex.quote(str(output)) + ("" if key == "hdd" else f" --key {key}")
+    clades = clade_table(Result(FileDataset(output), key))
+    return closing_lines(clades, words, fields.CLADE.name(key))
 
 
 def listed(title: str, table: pd.DataFrame, most: int = _ROWS_SHOWN) -> str:

@@ -1,16 +1,39 @@
 """The work folder of a task that writes a file: beside the output, and kept only while of use."""
 
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cellarbor._cluster.config import ClusterConfig
+from cellarbor._cluster.queues.logs import remove_logs
+from cellarbor._cluster.queues.records import remove_records
+from cellarbor._cluster.tls import remove_keys
 from cellarbor._engine.context import Context
 from cellarbor._engine.work_folder import WorkFolder, default_work_folder
 from cellarbor._errors import InputError
-from cellarbor._io.files import lies_within
+from cellarbor._io.files import lies_within, remove, remove_leftovers
 from cellarbor._tasks.session import session
-from cellarbor._tasks.tidying import remove_work_folder
+
+_STAGE = re.compile(r".+-[0-9a-f]{16}")
+_RECORDS = ("cellarbor-run.json", "cellarbor.lock", "cellarbor-work.json")
+
+
+def remove_work_folder(folder: Path) -> None:
+    """A folder that has to stay keeps its version file, and so can be used again."""
+    work = WorkFolder(folder)
+    for stage in work.stages.glob("*"):
+        if _STAGE.fullmatch(stage.name):
+            remove(stage)
+    remove_keys(folder)
+    remove_logs(folder)
+    remove_records(folder)
+    with suppress(OSError):
+        work.stages.rmdir()
+    for name in _RECORDS:
+        remove_leftovers(folder / name)
+    if {path.name for path in folder.iterdir()} <= set(_RECORDS):
+        remove(folder)
 
 
 def checked_work_folder(workdir: Path | None, inputs: Sequence[Path], output: Path) -> Path:

@@ -36,8 +36,8 @@ def _run_demo(folder: Path, overwrite: bool) -> None:
     from cellarbor._model.config import Config
     from cellarbor._report.score_table import format_scores
     from cellarbor._tasks import demo
+    from cellarbor._tasks.findings import summary_of
     from cellarbor._tasks.run import Request, execute, prepare
-    from cellarbor._tasks.summary import summary_of
 
     folder.mkdir(parents=True, exist_ok=True)
     cells, output, report = (folder / name for name in ("pbmc.h5ad", "tree.h5ad", "report.html"))

@@ -34,8 +34,8 @@ def command(**options: Any) -> None:
 
     from cellarbor._cluster.queues.submission import stopping_before_walltime
     from cellarbor._report.score_table import format_scores
+    from cellarbor._tasks.findings import summary_of
     from cellarbor._tasks.run import execute, prepare
-    from cellarbor._tasks.summary import summary_of
 
     with stopping_before_walltime():
         scores = execute(prepare(request))

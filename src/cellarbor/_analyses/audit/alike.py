@@ -5,7 +5,7 @@ import pandas as pd
 
 from cellarbor._analyses.audit.doubt import Doubts
 from cellarbor._io.columns import as_stored
-from cellarbor._numerics.clustering.split_test import FEWEST_CELLS
+from cellarbor._numerics.clustering.thresholds import FEWEST_CELLS
 from cellarbor._numerics.mapping.evidence import separation
 
 MOST_AUC = 0.85

@@ -11,8 +11,9 @@ from cellarbor._engine.context import Context
 from cellarbor._io.columns import as_stored
 from cellarbor._model.clades import Clades
 from cellarbor._model.result import Result
-from cellarbor._numerics.clustering.split_test import DISTINCT, FEWEST_CELLS, Side, judge
-from cellarbor._numerics.clustering.subclustering import LEAST_EFFECT, Cells, narrowed
+from cellarbor._numerics.clustering.split_test import DISTINCT, Side, judge
+from cellarbor._numerics.clustering.subclustering import Cells, narrowed
+from cellarbor._numerics.clustering.thresholds import FEWEST_CELLS, LEAST_EFFECT
 
 _LEAST_SHARE = 0.02
 _SPLITS_TRIED = 6

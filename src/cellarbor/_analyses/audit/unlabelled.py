@@ -7,7 +7,7 @@ from cellarbor._analyses.naming.pipeline import cells_by_label, is_labelled, top
 from cellarbor._io.columns import as_stored
 from cellarbor._model import fields
 from cellarbor._model.result import Result
-from cellarbor._numerics.clustering.split_test import FEWEST_CELLS
+from cellarbor._numerics.clustering.thresholds import FEWEST_CELLS
 
 # A label stands for a clade if it has this share of its cells, or has this share of its own there.
 _MAJORITY = 0.5

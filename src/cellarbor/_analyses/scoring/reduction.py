@@ -12,12 +12,11 @@ import scipy.sparse as sp
 from dask.delayed import Delayed
 
 from cellarbor._analyses.reference import Reference
-from cellarbor._analyses.scoring.distances import QUERY_BLOCK
-from cellarbor._analyses.scoring.samples import Sample
+from cellarbor._analyses.scoring.distances import QUERY_BLOCK, Sample
 from cellarbor._engine.parts import Parts
 from cellarbor._engine.stage import Stage
 from cellarbor._io.files import plain_value
-from cellarbor._numerics.clustering.linkage import build_tree
+from cellarbor._numerics.clustering.average_linkage import average_linkage
 from cellarbor._numerics.diffusion.scales import is_scale
 from cellarbor._numerics.metrics.clades import best_matches, cells_by_leaf
 from cellarbor._numerics.metrics.scoring import (
@@ -86,7 +85,7 @@ def _clade_scores(
 
 
 def _tree_of_cells(block: np.ndarray) -> np.ndarray:
-    return build_tree(block[:, : len(block)])
+    return average_linkage(block[:, : len(block)], np.ones(len(block)))
 
 
 def _count_tables(leaves: np.ndarray, types: np.ndarray, shape: tuple[int, int], seed: int) -> list:

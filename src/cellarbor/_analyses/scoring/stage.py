@@ -10,9 +10,8 @@ import pandas as pd
 
 from cellarbor._analyses.embeddings import Embedding, finite_rows, leaf_means
 from cellarbor._analyses.reference import Reference
-from cellarbor._analyses.scoring.distances import QUERY_BLOCK, lazy_sample_distances
+from cellarbor._analyses.scoring.distances import QUERY_BLOCK, draw_samples, lazy_sample_distances
 from cellarbor._analyses.scoring.reduction import lazy_scores
-from cellarbor._analyses.scoring.samples import draw_samples
 from cellarbor._analyses.scoring.tree import TREE, clade_rows, lazy_heights
 from cellarbor._engine.context import Context
 from cellarbor._engine.parts import Parts
@@ -21,11 +20,12 @@ from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.diffusion.distances import leaf_distances
 from cellarbor._io.columns import as_stored
 from cellarbor._io.fingerprints import array_key
+from cellarbor._model.clades import Clades
 from cellarbor._model.metric import searchable
 from cellarbor._model.result import Result
 from cellarbor._model.selection import FEWEST_CELLS
 from cellarbor._model.sizes import Sizes, Work
-from cellarbor._numerics.clustering.linkage import build_tree
+from cellarbor._numerics.clustering.average_linkage import average_linkage
 
 logger = logging.getLogger("cellarbor")
 
@@ -41,21 +41,29 @@ def _memory(size: Sizes) -> int:
 
 SCORES = Step(
     "scores",
-    4,
+    5,
     _memory,
     "a lower --sample-size",
     time=lambda size: Work(1, size.state_ratio * min(size.config.sample_size, size.cells) / 375),
 )
 
 
-def _tree_of_scale(between_leaves: Parts, scale: int) -> np.ndarray:
-    return build_tree(between_leaves.read(scale)["distances"])
+def _linked_as_the_run(distances: np.ndarray, clades: Clades | None) -> np.ndarray:
+    """With its linkage and its narrowest clades, so that only the distances are compared."""
+    if clades is None:
+        return average_linkage(distances, np.ones(len(distances)))
+    groups = np.unique(clades.of_leaf, return_inverse=True)[1]
+    return average_linkage(distances, np.maximum(clades.leaf_sizes, 1), groups)
 
 
-def _tree_of_means(means: np.ndarray, metric: str) -> np.ndarray:
+def _tree_of_scale(between_leaves: Parts, scale: int, clades: Clades | None) -> np.ndarray:
+    return _linked_as_the_run(between_leaves.read(scale)["distances"], clades)
+
+
+def _tree_of_means(means: np.ndarray, metric: str, clades: Clades | None) -> np.ndarray:
     from sklearn.metrics import pairwise_distances  # late: most runs need none of scikit-learn
 
-    return build_tree(pairwise_distances(searchable(means, metric)))
+    return _linked_as_the_run(pairwise_distances(searchable(means, metric)), clades)
 
 
 def score(
@@ -94,16 +102,17 @@ def score(
             for sample, at in zip(samples, rows, strict=True)
         ]
         trees: dict[str, Any] = {}
+        clades = dask.delayed(result and result.model.clades, traverse=False)
         if result:
             trees = dict.fromkeys(("hdd", TREE), result.tree.linkage)
             for sample, by_name in zip(samples, lazy, strict=True):
                 by_name[TREE] = lazy_heights(result, sample)
         for number, scale in enumerate(diffusion.coarse_scales if diffusion else []):
             trees[scale.name] = dask.delayed(_tree_of_scale)(
-                dask.delayed(between_leaves, traverse=False), number
+                dask.delayed(between_leaves, traverse=False), number, clades
             )
         for name, centres in means.items():
-            trees[name] = dask.delayed(_tree_of_means)(centres, metrics[name])
+            trees[name] = dask.delayed(_tree_of_means)(centres, metrics[name], clades)
         leaves, n_leaves = (result.leaves, result.tree.n_leaves) if result else (None, 0)
         by_sample = list(zip(samples, lazy, strict=True))
         table = lazy_scores(reference, by_sample, trees, leaves, n_leaves, stage)

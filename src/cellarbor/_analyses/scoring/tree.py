@@ -7,8 +7,7 @@ from scipy.cluster.hierarchy import cophenet
 from scipy.spatial.distance import squareform
 
 from cellarbor._analyses.reference import Reference
-from cellarbor._analyses.scoring.distances import QUERY_BLOCK
-from cellarbor._analyses.scoring.samples import Sample
+from cellarbor._analyses.scoring.distances import QUERY_BLOCK, Sample
 from cellarbor._engine.context import Context
 from cellarbor._engine.sampling import sample_positions
 from cellarbor._model.result import Result

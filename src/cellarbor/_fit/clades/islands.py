@@ -14,8 +14,9 @@ from cellarbor._model.sizes import Sizes, Work, sample_cap
 from cellarbor._model.tree import Tree
 from cellarbor._numerics.clustering.average_linkage import average_linkage
 from cellarbor._numerics.clustering.linkage import summed_up
-from cellarbor._numerics.clustering.split_test import DISTINCT, FEWEST_CELLS, SplitTest
+from cellarbor._numerics.clustering.split_test import DISTINCT, SplitTest
 from cellarbor._numerics.clustering.subclustering import Cells, narrowed
+from cellarbor._numerics.clustering.thresholds import FEWEST_CELLS
 
 # With more cells than this in the first sample, the sample finds a population by itself.
 _MOST_SAMPLED = 25

@@ -1,4 +1,4 @@
-"""The narrowest supported groups, in rounds: each group is looked at again in its own axes.
+"""Subclustering of all cells, in rounds: each group is looked at again in its own axes.
 
 A group that fits in a task is divided there to the end. A larger one is divided by a sample,
 its other cells follow, and its parts wait for the next round.

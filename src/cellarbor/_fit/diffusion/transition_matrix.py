@@ -1,4 +1,4 @@
-"""Each node's first step, among the nodes and among the landmarks."""
+"""The transition matrix: each node's first step, among the nodes and among the landmarks."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The genes that the principal components are computed from."""
+"""Highly variable genes, from which the principal components are computed."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""The embedding without its batch effects: fitted on a sample, then refined on every cell."""
+"""Batch correction (integration): fitted on a sample, then refined on every cell."""
 
 import logging
 from collections.abc import Callable
@@ -17,7 +17,8 @@ from cellarbor._io.matrix import Block, Matrix, dense
 from cellarbor._model.batches import Batches, most_batches
 from cellarbor._model.correction import Correction
 from cellarbor._model.sizes import Sizes, Work
-from cellarbor._numerics.batches.harmony import MOST_CLUSTERS, Shifts, Sums
+from cellarbor._numerics.batches.harmony import Shifts, Sums
+from cellarbor._numerics.batches.thresholds import MOST_CLUSTERS
 
 logger = logging.getLogger("cellarbor")
 

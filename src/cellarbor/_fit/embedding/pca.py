@@ -1,4 +1,4 @@
-"""The principal axes of the chosen genes, and every cell's place along them."""
+"""PCA: the principal axes of the chosen genes, and every cell's place along them."""
 
 import logging
 from collections.abc import Iterator
@@ -19,6 +19,7 @@ from cellarbor._model.batches import MOST_CORRECTED_BATCHES, Batches
 from cellarbor._model.sizes import Sizes, Work
 from cellarbor._model.transform import Normalisation, Transform
 from cellarbor._numerics.batches.evidence import gene_means_differ
+from cellarbor._numerics.batches.thresholds import CENTRED_SHARE
 from cellarbor._numerics.preprocessing import depth
 from cellarbor._numerics.preprocessing.pca import Scatter, pooled, principal_axes
 
@@ -26,8 +27,6 @@ logger = logging.getLogger("cellarbor")
 
 _ROWS_IN_A_DENSE_BLOCK = 5120
 _FEWEST_CELLS_FOR_A_MEAN = 20
-# Not all of a batch's mean is removed, so that a type with a batch to itself keeps an axis.
-_CENTRED_SHARE = 0.7
 
 
 def _memory_of_batch_means(size: Sizes) -> int:
@@ -83,7 +82,7 @@ def _centre_batches(
             gene_moments(stage, matrix, logged, len(logged.columns), batch)
         )
         means = sums.sum(axis=0) / counts.sum()
-        stage.put("offsets", _CENTRED_SHARE * (sums / counts[:, None] - means), block_rows=256)
+        stage.put("offsets", CENTRED_SHARE * (sums / counts[:, None] - means), block_rows=256)
         return {"differ": gene_means_differ(counts, sums, squares.sum(axis=0))}
 
     stage = context.stage(BATCH_MEANS, inputs | {"batches": array_key(batch)}, build)

@@ -2,16 +2,12 @@
 
 import numpy as np
 
+from cellarbor._numerics.batches.thresholds import LEAST_EXCESS, LEAST_VARIANCE_RATIO
 from cellarbor._numerics.kmeans import indicator
-
-# In standard deviations of a χ² variable.
-_LEAST_EXCESS = 6
-# Genes are correlated, so their mean ratio of variances has no such spread; 1 is chance.
-_LEAST_VARIANCE_RATIO = 2
 
 
 def _is_excessive(chi_squared: float, freedom: int) -> bool:
-    return freedom > 0 and chi_squared > freedom + _LEAST_EXCESS * np.sqrt(2 * freedom)
+    return freedom > 0 and chi_squared > freedom + LEAST_EXCESS * np.sqrt(2 * freedom)
 
 
 def _means_differ(points: np.ndarray, batch: np.ndarray) -> bool:
@@ -45,4 +41,4 @@ def gene_means_differ(counts: np.ndarray, sums: np.ndarray, squares: np.ndarray)
     between, total = (sums**2 / counts[:, None]).sum(axis=0) - of_mean, squares - of_mean
     shares = between[total > 0] / total[total > 0]
     by_chance = len(shares) * (len(counts) - 1) / (counts.sum() - 1)
-    return len(counts) > 1 and bool(shares.sum() > _LEAST_VARIANCE_RATIO * by_chance)
+    return len(counts) > 1 and bool(shares.sum() > LEAST_VARIANCE_RATIO * by_chance)

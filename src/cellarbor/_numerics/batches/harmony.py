@@ -12,22 +12,20 @@ from typing import Self
 import numpy as np
 from scipy.special import expit
 
+from cellarbor._numerics.batches.thresholds import (
+    CELLS_A_CLUSTER,
+    MOST_CLUSTERS,
+    REACH,
+    RIDGE,
+    SHIFT_MARGIN,
+)
 from cellarbor._numerics.kmeans import indicator, kmeans
 from cellarbor._numerics.knn.brute_force import nearest_centre
 
-MOST_CLUSTERS = 100
-_CELLS_A_CLUSTER = 30
 _SEEDING_ROUNDS = 10
 # Harmony's σ / 2. Tight clusters, as in few dimensions, get less: a multiple of their 1 − cosine.
 _LEAST_SOFTNESS, _MOST_SOFTNESS = 1e-5, 0.05
 _SOFTNESS_BY_SPREAD = 8
-# A cell whose cosine is this many steps below its clusters' usual one belongs to none of them.
-_REACH = 5
-# The ridge penalty, for each cell that a batch has fewer in a cluster than it would by chance.
-# A few strays of a related type are then not taken for the batch's share of that cluster.
-_RIDGE = 1.0
-# A squared shift counts only beyond this multiple of what sampling alone gives.
-_NOISE_MARGIN = 1.5
 _PLACINGS = 2
 _ROWS_AT_ONCE = 1024
 _TINY = 1e-30
@@ -133,7 +131,7 @@ def _placed(
         np.exp(weights, out=weights)
         total = weights.sum(axis=1)
         shortfall = (weights @ closeness - np.einsum("ij,ij->i", weights, cosines)) / total
-        weights *= (expit(2 * (_REACH - shortfall / clusters.softness)) / total)[:, None]
+        weights *= (expit(2 * (REACH - shortfall / clusters.softness)) / total)[:, None]
         places = shifted - weights @ local
     return weights, places
 
@@ -165,7 +163,7 @@ def summed(points: np.ndarray, batch: np.ndarray, clusters: Clusters, shifts: Sh
 
 def seeded_clusters(points: np.ndarray, lift: float, seed: int) -> Clusters:
     """Only their directions and softness are meant; `next_clusters` finds the rest."""
-    wanted = int(np.clip(len(points) // _CELLS_A_CLUSTER, 1, MOST_CLUSTERS))
+    wanted = int(np.clip(len(points) // CELLS_A_CLUSTER, 1, MOST_CLUSTERS))
     cells = _directions(points, lift)
     directions = _unit(kmeans(cells, wanted, seed, _SEEDING_ROUNDS))
     spread = np.mean(nearest_centre(cells, directions)[1] ** 2) / 2
@@ -190,7 +188,7 @@ def next_clusters(sums: Sums, shifts: Shifts, before: Clusters) -> Clusters:
 def _beyond_noise(totals: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """James and Stein's factor for sums of residuals whose squared length by chance is `noise`."""
     squared = np.einsum("...j,...j->...", totals, totals, dtype=float)
-    return np.maximum(1 - _NOISE_MARGIN * noise / (squared + _TINY), 0)
+    return np.maximum(1 - SHIFT_MARGIN * noise / (squared + _TINY), 0)
 
 
 def _by_level(values: np.ndarray, level: np.ndarray) -> np.ndarray:
@@ -221,7 +219,7 @@ def next_shifts(sums: Sums, clusters: Clusters, shifts: Shifts, levels: np.ndarr
         totals = _by_level(left, level)
         factor = _beyond_noise(totals, _by_level(sums.squared_weights, level) * clusters.variances)
         size = _by_level(mass, level)
-        ridge = _RIDGE * np.maximum(_by_level(expected, level) - size, 0)
+        ridge = RIDGE * np.maximum(_by_level(expected, level) - size, 0)
         totals *= (factor / (size + ridge + _TINY))[..., None]
         local += totals[level]
         left -= weight * totals[level]

@@ -11,14 +11,12 @@ from typing import Self
 import numpy as np
 
 from cellarbor._numerics.batches.harmony import rows_by_batch
+from cellarbor._numerics.batches.thresholds import GAP_SHARE, LEAST_KIN
 
 _MOST_AXES = 30
 # The cosines between two batches' covariances at which they count as unrelated, and as related.
 _UNRELATED, _RELATED = 0.15, 0.3
-# The gap stays along axes on which cells vary by more than this share of its square.
-_GAP_SHARE = 1 / 8
 _NOISE_MARGIN = 2
-_LEAST_KIN = 0.5
 _FEWEST_CELLS_FOR_A_SHAPE = 50
 _TINY = 1e-30
 
@@ -89,11 +87,11 @@ def _technical_part(gaps: np.ndarray, counts: np.ndarray, covariance: np.ndarray
     variances, squared = np.maximum(variances, 0), (gaps**2).sum(axis=1, keepdims=True) + _TINY
     by_chance = variances.sum() / np.maximum(counts, 1)[:, None]
     real = np.maximum(1 - _NOISE_MARGIN * by_chance / squared, 0)
-    return (gaps @ axes * real / (1 + variances / (_GAP_SHARE * squared))) @ axes.T
+    return (gaps @ axes * real / (1 + variances / (GAP_SHARE * squared))) @ axes.T
 
 
 def _start(gaps: np.ndarray, kin: np.ndarray, counts: np.ndarray, covariance: np.ndarray) -> Start:
-    is_lone = (kin < _LEAST_KIN) & (counts >= _FEWEST_CELLS_FOR_A_SHAPE)
+    is_lone = (kin < LEAST_KIN) & (counts >= _FEWEST_CELLS_FOR_A_SHAPE)
     return Start(_technical_part(gaps, counts, covariance), is_lone)
 
 

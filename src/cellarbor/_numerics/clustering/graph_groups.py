@@ -8,11 +8,9 @@ import scipy.sparse as sp
 from cellarbor._numerics.clustering.genealogy import Genealogy
 from cellarbor._numerics.clustering.snn_louvain import communities
 from cellarbor._numerics.clustering.split_test import DISTINCT, GRADED, SplitTest
+from cellarbor._numerics.clustering.thresholds import MOST_CROSSING, MOST_CROSSING_A_GAP
 from cellarbor._numerics.kmeans import indicator
 
-# Of the edges that would join two groups if their nodes were wired at random.
-_MOST_CROSSING = 0.15
-_MOST_CROSSING_A_GAP = 0.01
 _RUNS = 8
 
 
@@ -28,7 +26,7 @@ def _crossing(flow: sp.csr_matrix, groups: np.ndarray) -> np.ndarray:
 def groups_by_edges(flow: sp.csr_matrix, rng: np.random.Generator) -> tuple[Genealogy, np.ndarray]:
     """The record, and each landmark's group. Nothing is held out, so there is no support."""
     groups = communities(sp.csr_matrix(flow), _RUNS, rng)
-    while (crossing := _crossing(flow, groups)).max() > _MOST_CROSSING:
+    while (crossing := _crossing(flow, groups)).max() > MOST_CROSSING:
         a, b = np.unravel_index(crossing.argmax(), crossing.shape)
         groups = np.unique(np.where(groups == b, a, groups), return_inverse=True)[1]
     record = Genealogy()
@@ -36,5 +34,5 @@ def groups_by_edges(flow: sp.csr_matrix, rng: np.random.Generator) -> tuple[Gene
         return record, groups
     gap, graded = (SplitTest(verdict, np.nan, np.nan) for verdict in (DISTINCT, GRADED))
     pairs = combinations(range(len(crossing)), 2)
-    found = {pair: gap if crossing[pair] <= _MOST_CROSSING_A_GAP else graded for pair in pairs}
+    found = {pair: gap if crossing[pair] <= MOST_CROSSING_A_GAP else graded for pair in pairs}
     return record, groups + record.split(0, len(crossing), found)

@@ -1,4 +1,4 @@
-"""A binary tree over a distance matrix: Ward's criterion, bottom-up below and top-down above.
+"""Cuts and sums on a SciPy linkage, and the Ward tree of format 1.
 
 Merging alone leaves the top splits to the luck of earlier merges. Searching for them directly,
 among the groups that merging has made, gives the same main branches for every seed.

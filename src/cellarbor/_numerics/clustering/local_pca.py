@@ -1,12 +1,11 @@
-"""Some cells in their own principal axes, and which of those stand above noise."""
+"""Local PCA: some cells in their own principal axes, and which of those stand above noise."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import chdtri
 
-# The largest of many noise variances scatters a little around the edge.
-_EDGE_MARGIN = 1.04
+from cellarbor._numerics.clustering.thresholds import EDGE_MARGIN
 
 
 @dataclass(frozen=True)
@@ -32,5 +31,5 @@ def local_pca(points: np.ndarray) -> LocalPCA:
     middle = np.median(variances[-min(points.shape[1], len(points) - 1) :])
     # The median of that law lies below its mean, by about a third of the ratio.
     noise = max(middle / (1 - min(ratio, 1 / ratio) / 3) / max(ratio, 1), 1e-30)
-    edge = _EDGE_MARGIN * noise * (1 + np.sqrt(ratio)) ** 2
+    edge = EDGE_MARGIN * noise * (1 + np.sqrt(ratio)) ** 2
     return LocalPCA(centred @ axes[:, ::-1], noise, int(np.count_nonzero(variances > edge)))

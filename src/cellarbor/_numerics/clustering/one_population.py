@@ -8,14 +8,13 @@ import numpy as np
 import scipy.linalg
 from scipy.special import gammaln, ndtr
 
+from cellarbor._numerics.clustering.thresholds import LIKELIHOOD_MARGIN
 from cellarbor._numerics.kmeans import indicator
 
 _TAILS = np.array([3, 6, 15, 1e6])
 """Degrees of freedom of Student's t; the last is a Gaussian."""
 _N_FOLDS = 5
 _ROUNDS = 6
-# The groups were proposed with all cells in view, so a gain must clear this, and not just zero.
-_MARGIN = 1.5
 
 
 def _distances(cells: np.ndarray, means: np.ndarray, covariance: np.ndarray) -> tuple:
@@ -90,4 +89,6 @@ def support_for_groups(cells: np.ndarray, groups: np.ndarray) -> float:
     )
     one, several = (found[found[:, model].sum(axis=1).argmax(), model] for model in (0, 1))
     gain = several - one
-    return float(ndtr(gain.mean() * np.sqrt(len(gain)) / max(gain.std(), 1e-12) - _MARGIN))
+    return float(
+        ndtr(gain.mean() * np.sqrt(len(gain)) / max(gain.std(), 1e-12) - LIKELIHOOD_MARGIN)
+    )

@@ -1,19 +1,19 @@
-"""A proposal for the groups among some cells: the communities of their graph."""
+"""Proposed clusters: Louvain communities of a shared nearest neighbour (SNN) graph."""
 
 import numpy as np
 import scipy.sparse as sp
 
+from cellarbor._numerics.clustering.thresholds import SNN_NEIGHBORS
 from cellarbor._numerics.diffusion.graph import row_of_entry
 from cellarbor._numerics.knn.brute_force import nearest
 
-_NEIGHBORS = 15
 _FEWEST_NEIGHBORS = 5
 _LEAST_WEIGHT = 0.01
 
 
 def snn_graph(points: np.ndarray) -> sp.csr_matrix:
     """Neighbours are tied by the share of their neighbours that they have in common."""
-    k = min(_NEIGHBORS, max(len(points) // 8, _FEWEST_NEIGHBORS)) + 1
+    k = min(SNN_NEIGHBORS, max(len(points) // 8, _FEWEST_NEIGHBORS)) + 1
     index = nearest(points, points, k)[0]
     content = np.ones(index.size, np.float32), index.ravel(), np.arange(len(points) + 1) * k
     near = sp.csr_matrix(content, (len(points),) * 2)

@@ -1,17 +1,16 @@
-"""A proposal for types that differ in their means alone, and overlap too much for a graph."""
+"""Proposed clusters: a spherical Gaussian mixture (GMM), for types that overlap in a graph."""
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
 from cellarbor._numerics.clustering.local_pca import LocalPCA
+from cellarbor._numerics.clustering.thresholds import TIGHT
 from cellarbor._numerics.kmeans import kmeans
 
 _MOST_PARTS = 16
 _MOST_AXES = 12
 _FIRST_ROUNDS = 25
 _LATER_ROUNDS = 6
-# What is left within the parts may be this much wider than the widest axis of noise.
-_TIGHT = 1.15
 
 
 def _fitted(
@@ -57,5 +56,5 @@ def mixture_parts(axes: LocalPCA, seed: int) -> np.ndarray | None:
         (means, shares), rounds = _one_fewer(means, shares), _LATER_ROUNDS
     _, means, weights = best
     within = (cells.T @ cells - (means.T * weights.sum(axis=1)) @ means) / n_cells
-    is_tight = np.linalg.eigvalsh(within)[-1] <= _TIGHT * (1 + np.sqrt(width / n_cells)) ** 2
+    is_tight = np.linalg.eigvalsh(within)[-1] <= TIGHT * (1 + np.sqrt(width / n_cells)) ** 2
     return weights.argmax(axis=0) if is_tight else None

@@ -1,23 +1,24 @@
-"""Whether two groups of cells differ, judged by cells that did not choose the direction."""
+"""The split test: whether two groups of cells differ, along Fisher's cross-validated LDA."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr
 
+from cellarbor._numerics.clustering.thresholds import (
+    FEWEST_CELLS,
+    GAP_DEPTH,
+    GAP_SUPPORT,
+    GRADED_SUPPORT,
+    SHRINKAGE,
+)
+
 UNSUPPORTED, GRADED, DISTINCT = range(3)
 VERDICTS = ("unsupported", "graded", "distinct")
 
 N_FOLDS = 5
-FEWEST_CELLS = 8
-# A gap is a valley at most this share as dense as the lower of the peaks beside it.
-GAP_DEPTH = 0.7
-_GAP_SUPPORT = 0.975
-GRADED_SUPPORT = 0.95
 _PLACES_BETWEEN = 21
 _WIDTHS_BETWEEN = 8
-# A covariance counts as much as this many cells a dimension, all alike in every direction.
-_SHRINKAGE = 2
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ UNTESTED = SplitTest(UNSUPPORTED, 0.0, np.nan)
 def shrunk(scatter: np.ndarray, count: float | np.ndarray) -> np.ndarray:
     """A covariance that can be inverted, however few the cells."""
     width, count = scatter.shape[-1], np.asarray(count)[..., None, None]
-    prior = _SHRINKAGE * width
+    prior = SHRINKAGE * width
     level = np.maximum(np.einsum("...ii", scatter)[..., None, None] / width / count, 1e-30)
     return (scatter + prior * level * np.eye(width)) / (count + prior)
 
@@ -110,7 +111,7 @@ def judge(
         return UNTESTED
     positions = held_out_positions(first, second, projection)
     (effect, error), margin = _effect(*positions), _valley(*positions)
-    if (support := float(ndtr(margin))) >= _GAP_SUPPORT:
+    if (support := float(ndtr(margin))) >= GAP_SUPPORT:
         return SplitTest(DISTINCT, support, effect)
     support = float(ndtr((effect - least_effect) / error))
     return SplitTest(GRADED if support >= GRADED_SUPPORT else UNSUPPORTED, support, effect)

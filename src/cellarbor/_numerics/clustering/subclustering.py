@@ -1,4 +1,4 @@
-"""Dividing some cells into the groups that tests support, and each group again.
+"""Subclustering: dividing some cells into the groups that tests support, with an LDA rule.
 
 A mixture or a graph proposes groups. Pairs that no test tells apart are merged. Groups without
 a gap between them must also beat one population. Then cells at the borders are assigned anew.
@@ -18,8 +18,6 @@ from cellarbor._numerics.clustering.snn_louvain import communities, snn_graph
 from cellarbor._numerics.clustering.spherical_gmm import mixture_parts
 from cellarbor._numerics.clustering.split_test import (
     DISTINCT,
-    FEWEST_CELLS,
-    GRADED_SUPPORT,
     UNSUPPORTED,
     UNTESTED,
     Side,
@@ -27,13 +25,15 @@ from cellarbor._numerics.clustering.split_test import (
     judge,
     shrunk,
 )
+from cellarbor._numerics.clustering.thresholds import (
+    FEWEST_CELLS,
+    GRADED_SUPPORT,
+    LEAST_EFFECT,
+    LEAST_EFFECT_AT_FIRST,
+)
 from cellarbor._numerics.kmeans import group_means, indicator
 from cellarbor._numerics.preprocessing import depth
 
-# The two halves of a Gaussian are 2.65 apart, and those of an even spread 3.46. So a continuum is
-# cut where the graph of all cells suggests it, but its pieces are not cut again and again.
-LEAST_EFFECT_AT_FIRST = 2.8
-LEAST_EFFECT = 3.5
 MOST_COLUMNS = 64
 _FEWEST_AXES = 10
 _RUNS_AT_FIRST = 8

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
-RANK_WIDTH = 0.1
+from cellarbor._numerics.diffusion.thresholds import RANK_WIDTH
+
 _BALANCING_ROUNDS = 100
 
 

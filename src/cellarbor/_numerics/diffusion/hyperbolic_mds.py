@@ -4,7 +4,8 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
-LENGTH_SCALE = 0.3
+from cellarbor._numerics.diffusion.thresholds import LENGTH_SCALE
+
 # Beyond this, float32 coordinates would round onto the boundary.
 _GREATEST_DIAMETER = 14.0
 

@@ -3,12 +3,11 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from cellarbor._numerics.diffusion.thresholds import UNCOVERED_RATIO
 from cellarbor._numerics.knn.brute_force import Lists, nearest, nearest_centre, without_self
 
 MOST_MOVED_SHARE = 1 / 8
 MOST_CANDIDATES = 4096
-# A cell this much farther from every centre than from its k-th neighbour is not yet covered.
-_UNCOVERED_RATIO = 1.15
 
 
 def default_landmark_count(n_points: int) -> int:
@@ -34,7 +33,7 @@ def uncovered(to_centre: np.ndarray, reach: np.ndarray, most: int) -> tuple[np.n
     `reach` is the distance to the k-th neighbour. A lone outlier is far from its neighbours too,
     so only members of a population count.
     """
-    excess = to_centre**2 - (_UNCOVERED_RATIO * reach) ** 2
+    excess = to_centre**2 - (UNCOVERED_RATIO * reach) ** 2
     worst = np.argsort(-excess, kind="stable")[:most]
     worst = worst[excess[worst] > 0]
     return worst, excess[worst]

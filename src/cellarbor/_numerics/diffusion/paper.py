@@ -7,10 +7,9 @@ import scipy.sparse as sp
 
 from cellarbor._errors import InputError
 from cellarbor._numerics.diffusion.spectrum import Spectrum, eigenpairs
+from cellarbor._numerics.diffusion.thresholds import COSINE_EPSILON, EIGENVALUE_FLOOR
 
 MOST_POINTS = 25_000
-EIGENVALUE_FLOOR = 1e-6
-COSINE_EPSILON = 2.0
 _ROWS_FOR_THE_MEDIAN = 1000
 
 

@@ -1,4 +1,4 @@
-"""Approximate neighbours by matrix products: a point is compared with its nearest few bins."""
+"""Approximate kNN by an inverted file (IVF): a point is compared with its nearest few bins."""
 
 from collections.abc import Iterator
 
@@ -14,10 +14,9 @@ from cellarbor._numerics.knn.brute_force import (
     nearest_roughly,
     products,
 )
+from cellarbor._numerics.knn.thresholds import POINTS_IN_A_BIN, PROBES
 from cellarbor._numerics.knn.top_k import TopK
 
-_POINTS_IN_A_BIN = 300
-_PROBES = 18
 _THINNING_FOR_CENTRES = 4
 _QUERIES_AT_ONCE = 2**17
 # After each of these stretches, bins that lie beyond a point's neighbours are left out.
@@ -104,9 +103,9 @@ def _add_reversed(index: np.ndarray, distance: np.ndarray) -> None:
 def ivf_neighbors(points: np.ndarray, k: int, effort: int, seed: int) -> Lists:
     """Each list includes the point itself, and is padded with −1 if its bins held too few."""
     points = for_a_loop(points, np.float32)
-    n_bins = max(len(points) // max(_POINTS_IN_A_BIN, 2 * k), 1)
+    n_bins = max(len(points) // max(POINTS_IN_A_BIN, 2 * k), 1)
     centres = kmeans(points[::_THINNING_FOR_CENTRES], n_bins, seed, rounds=4)
-    bins, excess = nearest_roughly(points, centres, _PROBES * effort)
+    bins, excess = nearest_roughly(points, centres, PROBES * effort)
     order = np.argsort(bins[:, 0], kind="stable").astype(np.int32)
     edges = np.searchsorted(bins[order, 0], np.arange(len(centres) + 1))
     apart, by_bin = cdist(centres, centres).astype(np.float32), points.take(order, axis=0)

@@ -1,4 +1,4 @@
-"""Approximate neighbours: overlapping partitions are probed, and pynndescent mends poor lists."""
+"""Approximate kNN in overlapping partitions: an IVF start, then NN-descent by pynndescent."""
 
 import warnings
 from dataclasses import dataclass
@@ -14,13 +14,9 @@ from cellarbor._numerics.knn.brute_force import (
     two_nearest_centres,
 )
 from cellarbor._numerics.knn.ivf import ivf_neighbors
+from cellarbor._numerics.knn.thresholds import CROSSINGS_COVERED, ENOUGH_RECALL, MOST_COPIED
 
-_MOST_COPIED = 0.2
-_CROSSINGS_COVERED = 0.9
 _CELLS_FOR_CROSSINGS = 4000
-# Loading pynndescent costs each worker as much as probing a million cells, and above this
-# recall its descent gains the tree little: see docs/performance.md.
-ENOUGH_RECALL = 0.4
 _CELLS_FOR_RECALL = 200
 
 
@@ -43,8 +39,8 @@ def _border(first: np.ndarray, to_border: np.ndarray, neighbor: np.ndarray) -> f
     """Wide enough for most points whose neighbour lies across it, and so none between islands."""
     crossing = np.flatnonzero(first[: len(neighbor)] != first[neighbor])
     to_border = np.minimum(to_border, 1e30)
-    needed = np.quantile(to_border[crossing], _CROSSINGS_COVERED) if len(crossing) else 0
-    return float(min(needed, np.quantile(to_border, _MOST_COPIED)))
+    needed = np.quantile(to_border[crossing], CROSSINGS_COVERED) if len(crossing) else 0
+    return float(min(needed, np.quantile(to_border, MOST_COPIED)))
 
 
 def plan_partitions(sample: np.ndarray, n_points: int, most_points: int, seed: int) -> Partitioning:

@@ -1,4 +1,4 @@
-"""The k best of a stream of candidates, for many queries at once."""
+"""Top k: the best of a stream of candidates, for many queries at once."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The types that a tree sets among those of other groups."""
+"""Misplaced types: those that a tree sets among the types of other groups."""
 
 from collections.abc import Iterator
 

@@ -1,14 +1,11 @@
-"""How sequencing depth moves a cell, so that a test can leave that out."""
+"""The depth covariate: how sequencing depth moves a cell, so that a test can leave that out."""
 
 import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._numerics.diffusion.graph import with_values
 from cellarbor._numerics.preprocessing.expression_rows import totals_and_least
-
-_DEGREE = 3
-# Of a gene's variance, the share that the principal components must hold for it to count as lone.
-_LONE_SHARE = 0.5
+from cellarbor._numerics.preprocessing.thresholds import DEPTH_DEGREE, LONE_SHARE
 
 
 def log_depth(linear: sp.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
@@ -39,7 +36,7 @@ def lone_genes(axes: np.ndarray) -> np.ndarray:
 
     A panel that the components hold whole was picked gene by gene, and has none.
     """
-    is_lone = (axes**2).sum(axis=1) > _LONE_SHARE
+    is_lone = (axes**2).sum(axis=1) > LONE_SHARE
     return axes[is_lone & (len(axes) > axes.shape[1])]
 
 
@@ -50,7 +47,7 @@ def most_aligned(directions: np.ndarray, difference: np.ndarray) -> np.ndarray:
 
 def at_one_depth(values: np.ndarray, logs: np.ndarray) -> np.ndarray:
     """Without the shift that follows depth, and without the wider scatter of shallow cells."""
-    powers = np.vander((logs - logs.mean()) / max(logs.std(), 1e-6), _DEGREE + 1)
+    powers = np.vander((logs - logs.mean()) / max(logs.std(), 1e-6), DEPTH_DEGREE + 1)
     residuals = values - powers @ np.linalg.lstsq(powers, values)[0]
     scatter = np.log(np.maximum((residuals**2).mean(axis=1), 1e-30))
     return residuals / np.exp(powers @ np.linalg.lstsq(powers, scatter)[0] / 2)[:, None]

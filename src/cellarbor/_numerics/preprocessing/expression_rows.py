@@ -1,4 +1,4 @@
-"""One pass each over a sparse block of expression, in single precision."""
+"""Compiled loops over sparse rows of expression: totals, normalising and choosing genes."""
 
 import numpy as np
 import scipy.sparse as sp

@@ -1,9 +1,8 @@
-"""How well a gene marks one group of cells against another."""
+"""Marker scores: the fold change and the shares of a gene, in one group against another."""
 
 import numpy as np
 
-# Keeps the fold change finite for a gene that the other side lacks.
-_LEAST_EXPRESSION = 0.01
+from cellarbor._numerics.preprocessing.thresholds import LEAST_EXPRESSION
 
 
 def marker_scores(mean: np.ndarray, other: np.ndarray, is_scaled: bool) -> np.ndarray:
@@ -16,4 +15,4 @@ def marker_scores(mean: np.ndarray, other: np.ndarray, is_scaled: bool) -> np.nd
 
 
 def log2_fold_change(mean: np.ndarray, other: np.ndarray) -> np.ndarray:
-    return np.log2((np.expm1(mean) + _LEAST_EXPRESSION) / (np.expm1(other) + _LEAST_EXPRESSION))
+    return np.log2((np.expm1(mean) + LEAST_EXPRESSION) / (np.expm1(other) + LEAST_EXPRESSION))

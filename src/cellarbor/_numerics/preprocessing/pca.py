@@ -1,4 +1,4 @@
-"""Principal axes, from the scatter of blocks of cells."""
+"""Blockwise PCA: principal axes from the scatter matrices of blocks of cells."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

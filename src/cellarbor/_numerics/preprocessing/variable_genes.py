@@ -6,10 +6,7 @@ Scanpy reads the matrix again for each batch; these sums take one pass for all o
 import numpy as np
 
 from cellarbor._numerics.batches.evidence import gene_means_differ
-
-_BINS = 20
-# Kept for the most variable genes of all cells together: the markers of one batch's own types.
-_SHARE_FOR_ALL_CELLS = 0.1
+from cellarbor._numerics.preprocessing.thresholds import DISPERSION_BINS, SHARE_FOR_ALL_CELLS
 
 
 def normalised_dispersions(count: float, sums: np.ndarray, squares: np.ndarray) -> np.ndarray:
@@ -21,7 +18,7 @@ def normalised_dispersions(count: float, sums: np.ndarray, squares: np.ndarray) 
     if not varies.any():
         return scores
     level, dispersion = np.log1p(means[varies]), np.log(variances[varies] / means[varies])
-    edges = np.linspace(np.log1p(means.clip(0).min()), level.max(), _BINS + 1)[1:-1]
+    edges = np.linspace(np.log1p(means.clip(0).min()), level.max(), DISPERSION_BINS + 1)[1:-1]
     bins, found = np.searchsorted(edges, level), np.ones(len(level))
     for number in np.unique(bins):
         alike = dispersion[bins == number]
@@ -72,6 +69,6 @@ def variable_genes(
         scores = normalised_dispersions(*batch)
         votes[_best(scores, n_genes)] += 1
         total += np.where(np.isfinite(scores), scores, 0)
-    votes[_best(overall, int(_SHARE_FOR_ALL_CELLS * n_genes))] = np.inf
+    votes[_best(overall, int(SHARE_FOR_ALL_CELLS * n_genes))] = np.inf
     order = np.lexsort((-total, -votes))
     return np.sort(order[np.isfinite(overall[order])][:n_genes])
