@@ -15,8 +15,7 @@ from cellarbor._io.matrix import Readers, dense, readers, with_labels
 from cellarbor._model.clades import Clades
 from cellarbor._model.sizes import Sizes, Work
 from cellarbor._model.transform import Normalisation
-from cellarbor._numerics.preprocessing.gene_sums import GeneSums
-from cellarbor._numerics.preprocessing.markers import log2_fold_change, marker_scores
+from cellarbor._numerics.preprocessing.gene_sums import GeneSums, log2_fold_change, marker_scores
 
 _AGAINST = ("sister", "rest")
 _VALUES_IN_A_STRIPE = 2**22

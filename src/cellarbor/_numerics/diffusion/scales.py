@@ -8,7 +8,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._numerics.diffusion.spectrum import Spectrum
-from cellarbor._numerics.logarithms import arcsinh
 
 
 @dataclass(frozen=True)
@@ -113,10 +112,7 @@ def hellinger(left: Any, right: Any, dtype: type = np.float64) -> np.ndarray:
 def hyperbolic(euclidean: np.ndarray, factor: float) -> np.ndarray:
     """The half-space distance of points at one height. The argument is overwritten."""
     euclidean *= factor
-    if euclidean.dtype == np.float32:
-        euclidean = arcsinh(euclidean)
-    else:
-        np.arcsinh(euclidean, out=euclidean)
+    np.arcsinh(euclidean, out=euclidean)
     euclidean *= 2
     return euclidean
 

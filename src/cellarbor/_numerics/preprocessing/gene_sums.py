@@ -1,4 +1,4 @@
-"""Sums of sparse expression over groups of cells."""
+"""Sums of sparse expression over groups of cells, and the marker scores that follow."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,20 @@ import scipy.sparse as sp
 
 from cellarbor._numerics.compiling import compiled
 from cellarbor._numerics.preprocessing.expression_rows import CSR, arrays_of
+from cellarbor._numerics.preprocessing.thresholds import LEAST_EXPRESSION
+
+
+def marker_scores(mean: np.ndarray, other: np.ndarray, is_scaled: bool) -> np.ndarray:
+    """The difference in mean log expression, times the square of its share of their sum.
+
+    By the difference alone, or by a t-test, genes that every cell expresses come first.
+    """
+    difference = mean - other
+    return difference if is_scaled else difference**3 / np.maximum(mean + other, 1e-12) ** 2
+
+
+def log2_fold_change(mean: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.log2((np.expm1(mean) + LEAST_EXPRESSION) / (np.expm1(other) + LEAST_EXPRESSION))
 
 
 @compiled(f"{CSR}, i8[::1], b1, f8[:, :, ::1]")
