@@ -4,6 +4,7 @@ import logging
 
 from cellarbor._errors import InputError
 from cellarbor._io.dataset import Dataset
+from cellarbor._io.features import require_names
 from cellarbor._io.joining.stacked_dataset import StackedDataset
 from cellarbor._model.batches import check_batches
 from cellarbor._model.config import Config
@@ -26,6 +27,8 @@ def check_input(dataset: Dataset, config: Config) -> None:
     n_columns = dataset.matrix(key).shape[1]
     if isinstance(dataset, StackedDataset) and not key.startswith("obsm/"):
         most = max(file.matrix(key).shape[1] for file in dataset.files)
+        for file in dataset.files if not config.rep else ():
+            require_names(file.var(key), file.name)
         if n_columns < 2:
             firsts = (f"{f.name} has {f.var_names(key)[:1].tolist()}" for f in dataset.files[:5])
             raise InputError(f"the input files share fewer than 2 gene names: {', '.join(firsts)}")

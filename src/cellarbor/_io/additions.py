@@ -129,6 +129,9 @@ class ExtendedDataset(Dataset):
     def var(self, matrix: str = "X") -> pd.DataFrame:
         return self.base.var(matrix)
 
+    def features(self, element: str) -> pd.DataFrame | None:
+        return None if self.additions.replaces(element) else self.base.features(element)
+
     def uns_matrix(self, key: str) -> Matrix:
         added = self.additions.uns.get(key)
         if isinstance(added, Streamed):

@@ -35,6 +35,11 @@ def entry_names(nested: Any, path: str) -> list[str]:
     return list(found) if isinstance(found, Mapping) else []
 
 
+def features_key(name: str) -> str:
+    """The entry of uns that names the columns of this entry of obsm, such as antibodies."""
+    return f"{name}_features"
+
+
 class Dataset:
     """Cells by position. Nothing large is read until it is asked for."""
 
@@ -61,6 +66,18 @@ class Dataset:
     def var(self, matrix: str = "X") -> pd.DataFrame:
         """The genes of X and the layers, or of raw/X."""
         raise NotImplementedError
+
+    def features(self, element: str) -> pd.DataFrame | None:
+        """What the columns of a matrix measure; None if they have no names, as in an embedding."""
+        group, _, name = element.partition("/")
+        if group != "obsm":
+            return self.var(element)
+        if (columns := self.table_columns(element)) is not None:
+            return pd.DataFrame(index=pd.Index(columns, dtype=object))
+        table = self.uns(features_key(name)) if self.has(f"uns/{features_key(name)}") else None
+        if isinstance(table, pd.DataFrame) and len(table) == self.matrix(element).shape[1]:
+            return table
+        return None
 
     def column(self, name: str) -> pd.Series:
         self.require("obs", name)

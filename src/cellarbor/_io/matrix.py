@@ -50,8 +50,13 @@ def stack(blocks: Sequence[Block]) -> Any:
     if len(blocks) == 1:
         return blocks[0]
     if any(sp.issparse(block) for block in blocks):
-        return sp.vstack([sp.csr_matrix(block) for block in blocks], format="csr")
+        return sp.vstack(list(map(sparse, blocks)), format="csr")
     return np.concatenate(blocks)
+
+
+def sparse(block: Block) -> sp.csr_matrix:
+    """SciPy has no sparse float16."""
+    return sp.csr_matrix(block.astype(np.float32) if block.dtype == np.float16 else block)
 
 
 def dense(block: Block) -> np.ndarray:

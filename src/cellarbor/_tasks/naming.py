@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import pandas as pd
 
-from cellarbor._analyses.genes import spellings
 from cellarbor._analyses.labelling import labels_of
 from cellarbor._analyses.naming.by_markers import gene_table, names_by_markers
 from cellarbor._analyses.naming.pipeline import name_table, names_by_labels
 from cellarbor._engine.context import Context
 from cellarbor._errors import InputError
+from cellarbor._io.features import spellings
 from cellarbor._io.tables.marker_genes import MarkerGenes, as_marker_genes, read_marker_genes
 from cellarbor._model import fields
 from cellarbor._model.result import Result

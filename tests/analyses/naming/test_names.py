@@ -4,7 +4,6 @@ import pytest
 from support import saved
 
 from cellarbor import InputError
-from cellarbor._analyses.genes import find_genes
 from cellarbor._io.tables.marker_genes import read_marker_genes
 
 pytestmark = pytest.mark.xdist_group("mapping")
@@ -100,10 +99,3 @@ def test_a_table_that_cannot_be_read_says_why(text, message, tmp_path):
     (path := tmp_path / "markers.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         read_marker_genes(path, KNOWN)
-
-
-def test_ids_settle_a_shared_symbol_and_without_them_it_is_missing():
-    wanted = pd.DataFrame({"gene_ids": ["ENSG1", "ENSG2", "ENSG3"]}, ["A", "A", "B"])
-    by_id = pd.DataFrame({"feature_name": ["B", "A", "A"]}, ["ENSG3.2", "ENSG2.1", "ENSG1.9"])
-    assert list(find_genes(wanted, by_id)) == [2, 1, 0]
-    assert list(find_genes(wanted, pd.DataFrame(index=["B", "A", "A"]))) == [-1, -1, 0]

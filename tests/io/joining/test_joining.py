@@ -24,8 +24,12 @@ from hypothesis import strategies as st
 
 from cellarbor import InputError
 from cellarbor._io.anndata.writing import write_small
+from cellarbor._io.dataset import HeldDataset
+from cellarbor._io.features import gene_names
 from cellarbor._io.joining.columns import join_column
 from cellarbor._io.joining.sample_names import sample_names
+from cellarbor._io.joining.stacked_dataset import StackedDataset
+from cellarbor._io.matrix import dense
 from cellarbor._io.opening import open_dataset
 
 LONG = 864691135123456789
@@ -169,3 +173,93 @@ def test_what_cannot_be_joined_is_named(tmp_path, caplog):
 def test_a_sample_is_named_by_the_part_of_its_path_that_differs(pattern):
     names = ["GSM1_day.1", "GSM2_day.2"]
     assert sample_names([Path(pattern.format(name)) for name in names]) == names
+
+
+# How each program names the genes of a table with the columns `id` and `symbol`.
+NAMINGS = {
+    "scanpy": lambda genes: genes.set_index("symbol").rename(columns={"id": "gene_ids"}),
+    "CELLxGENE": lambda genes: genes.set_index("id").rename(columns={"symbol": "feature_name"}),
+    "GENCODE": lambda genes: genes.set_index(genes["id"] + ".4").filter(["symbol"]),
+    "Seurat": lambda genes: genes.set_index("symbol")[[]],
+    "numbered": lambda genes: genes.set_axis(["gene_id", "gene"], axis=1).reset_index(drop=True),
+}
+GENES = pd.DataFrame({"id": [f"ENSG{n:011d}" for n in range(9)]})
+GENES["symbol"] = GENES["id"].where(GENES.index % 3 == 0, [f"S{n}" for n in range(9)])
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(list(NAMINGS)), st.permutations(range(9)), st.integers(6, 9)),
+        min_size=2,
+        max_size=3,
+    )
+)
+def test_a_join_holds_the_same_values_under_any_order_and_naming_of_the_genes(drawn):
+    files, kept = [], [order[:size] for _, order, size in drawn]
+    for number, ((naming, *_), genes) in enumerate(zip(drawn, kept, strict=True)):
+        with quietly():
+            var = NAMINGS[naming](GENES.iloc[genes]).rename_axis(None).rename(index=str)
+            adata = anndata.AnnData(np.array([genes], float), var=var)
+        files.append(HeldDataset(adata, Path(f"{number}.h5ad")))
+    joined = StackedDataset(files)
+    shared = [gene for gene in kept[0] if all(gene in genes for genes in kept)]
+    assert joined.matrix("X").read(slice(0, len(files))).tolist() == [shared] * len(files)
+    assert list(gene_names(joined.var())) == list(GENES["symbol"][shared])
+
+
+def changed(path, change):
+    with quietly():
+        change(adata := read(path))
+    return write(adata, path)
+
+
+def test_antibodies_are_joined_by_their_ids_and_keep_their_names(tmp_path, caplog):
+    panels = {"a": {"CD3": 3, "CD4": 4, "CD8": 8}, "b": {"CD8": 8, "CD19": 19, "CD3": 3}}
+    paths = []
+    for name, panel in panels.items():
+        features = pd.DataFrame({"gene_ids": [*panel]}, [f"{tag}_{name}" for tag in panel])
+        path = sample(tmp_path, name, adt=np.tile([*panel.values()], (3, 1)))
+        paths.append(changed(path, lambda a, f=features: a.uns.update(adt_features=f)))
+    found = passed_through(paths, tmp_path / "out.h5ad")
+    assert found.obsm["adt"].tolist() == [[3, 8]] * 6
+    assert found.uns["adt_features"].index.tolist() == ["CD3_a", "CD8_a"]
+    assert "share 2 of up to 3 features in obsm/adt" in caplog.text
+    paths[1] = sample(tmp_path, "c", adt=np.eye(3))
+    assert not passed_through(paths, tmp_path / "out.h5ad").obsm
+    assert "have names, but not in" in caplog.text
+
+
+def test_genes_that_are_only_numbered_are_refused(cli, tmp_path):
+    paths = [sample(tmp_path, name, "0123") for name in "abcd"]
+    assert "a.h5ad are only numbered" in cli("run", *paths, "-o", tmp_path / "o.h5ad", code=1)
+
+
+@pytest.mark.parametrize("given", [(), ("x", "y", "z")])
+def test_every_cell_gets_a_sample(tmp_path, given):
+    paths = [sample(tmp_path, name) for name in "abc"]
+    for path, own in zip(paths, (pd.Categorical(["p", "q", None]), [1, 1, 2]), strict=False):
+        changed(path, lambda adata, own=own: adata.obs.insert(0, "sample", own))
+    first, _, last = given or "abc"
+    found = passed_through(paths, tmp_path / "out.h5ad", samples=given).obs["sample"]
+    assert found.tolist() == ["p", "q", first, "1", "1", "2", last, last, last]
+
+
+@pytest.mark.parametrize("other", ["float16", "int8", "float64"])
+def test_dense_float16_joins_a_sparse_matrix(tmp_path, other):
+    form = np.asarray if other == "float16" else sp.csr_matrix
+    paths = [sample(tmp_path, "a", form=np.asarray, dtype="float16")]
+    paths.append(sample(tmp_path, "b", form=form, dtype=other))
+    expected = np.vstack([dense(read(path).X) for path in paths])
+    assert (dense(open_dataset(paths).matrix("X").read(slice(0, 6))) == expected).all()
+    assert (dense(passed_through(paths, tmp_path / "out.zarr").X) == expected).all()
+
+
+def test_seuratdisks_raw_without_an_encoding_is_joined(tmp_path):
+    paths = [sample(tmp_path, "a"), sample(tmp_path, "b", "dcba")]
+    expected = anndata.concat([read(path) for path in paths]).raw.X
+    for path in paths:
+        with h5py.File(path, "r+") as file:
+            for key in ("encoding-type", "encoding-version", "column-order"):
+                del file["raw/var"].attrs[key]
+    assert_same(passed_through(paths, tmp_path / "out.h5ad").raw.X, expected)
+    assert passed_through(paths[1:], tmp_path / "one.h5ad").raw.var_names.tolist() == [*"dcba"]

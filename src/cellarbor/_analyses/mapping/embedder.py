@@ -10,9 +10,9 @@ import pandas as pd
 import scipy.sparse as sp
 from scipy.optimize import brentq
 
-from cellarbor._analyses.genes import find_genes
 from cellarbor._errors import InputError
 from cellarbor._io.dataset import Dataset
+from cellarbor._io.features import find_features, find_names, has_names, require_names
 from cellarbor._io.matrix import Block, canonical, dense
 from cellarbor._model.result import Result
 from cellarbor._model.transform import Normalisation, Transform
@@ -49,19 +49,20 @@ def _match_genes(reference: Result, transform: Transform, var: pd.DataFrame) -> 
     element, genes = reference.model.health.input, transform.genes
     is_there = element != "raw/X" or "raw/X" in reference.dataset.keys("")
     everything = reference.dataset.var(element if is_there else "X")
+    require_names(everything, "the reference")
+    require_names(var, "the query")
     at = transform.columns
-    if at.max() < len(everything) and np.array_equal(everything.index[at], genes):
-        if everything.index.equals(var.index):
-            return Columns(at, genes)
-        wanted = everything.iloc[at]
-    else:  # the reference has lost genes, or their order, since its run
-        wanted = everything[~everything.index.duplicated(keep=False)].reindex(genes)
+    if at.max() >= len(everything) or not np.array_equal(everything.index[at], genes):
+        # The reference has lost genes, or their order, since its run.
+        everything = everything[~everything.index.duplicated(keep=False)]
+        everything = everything.reindex(everything.index.union(genes, sort=False))
+        at = everything.index.get_indexer(genes)
     columns = Columns(
-        find_genes(wanted, var), genes, len(var) >= _SHARE_FOR_A_TOTAL * len(everything)
+        find_features(everything, var)[at], genes, len(var) >= _SHARE_FOR_A_TOTAL * len(everything)
     )
     n_found = len(genes) - len(columns.missing)
     if n_found < LEAST_SHARE_OF_GENES * len(genes):
-        in_any_case = (find_genes(wanted, var, any_case=True) >= 0).mean() >= LEAST_SHARE_OF_GENES
+        in_any_case = (find_names(list(genes), var) >= 0).mean() >= LEAST_SHARE_OF_GENES
         raise InputError(
             f"the query has only {n_found:,} of the {len(genes):,} genes that the reference uses, "
             f"and needs {LEAST_SHARE_OF_GENES:.0%}. It lacks {_some(columns.missing)}, and its own "
@@ -78,21 +79,16 @@ def _match_genes(reference: Result, transform: Transform, var: pd.DataFrame) -> 
 def _match_dimensions(reference: Result, query: Dataset, element: str) -> Columns:
     theirs = reference.model.health.input
     width = reference.dataset.matrix(str(reference.model.health.embedding)).shape[1]
-    if (found := query.matrix(element).shape[1]) != width and element != "X":
-        raise InputError(
-            f"{element} has {found:,} columns in the query, and the reference was built on "
-            f"{width:,}; both must come from one model, such as the same scVI or PCA"
-        )
-    names = [
-        data.var_names() if key == "X" else data.table_columns(key) if data.has(key) else None
-        for data, key in ((reference.dataset, theirs), (query, element))
-    ]
-    if names[0] is None or names[1] is None or list(names[0]) == list(names[1]):
-        if found != width:
-            raise InputError(f"X has {found:,} columns in the query, and the reference {width:,}")
+    is_there = theirs == "X" or reference.dataset.has(theirs)
+    wanted, var = reference.dataset.features(theirs) if is_there else None, query.features(element)
+    if wanted is None or var is None or not (has_names(wanted) and has_names(var)):
+        if (found := query.matrix(element).shape[1]) != width:
+            raise InputError(
+                f"{element} has {found:,} columns in the query, and the reference was built on "
+                f"{width:,}; both must come from one model, such as the same scVI or PCA"
+            )
         return Columns(np.arange(width), np.arange(width))
-    wanted, var = (pd.DataFrame(index=own) for own in names)
-    columns = Columns(find_genes(wanted, var), np.asarray(names[0], object))
+    columns = Columns(find_features(wanted, var), wanted.index.to_numpy(object))
     if len(columns.missing):
         raise InputError(
             f"the reference was built on the columns of {theirs} as they are, and the query lacks "

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cellarbor._analyses.genes import find_genes
 from cellarbor._analyses.naming.pipeline import MARKER_TABLE, cells_by_label, names_by_majority
 from cellarbor._engine.context import Context
 from cellarbor._engine.moments import sums_by_group
@@ -14,7 +13,7 @@ from cellarbor._errors import InputError
 from cellarbor._fit.pipeline import expression_beside
 from cellarbor._fit.values import Expression
 from cellarbor._io.blocks import row_blocks
-from cellarbor._io.gene_names import gene_names
+from cellarbor._io.features import find_names, gene_names
 from cellarbor._io.matrix import dense, readers
 from cellarbor._io.tables.marker_genes import MarkerGenes
 from cellarbor._model import fields
@@ -48,11 +47,8 @@ class _Lists:
 
 
 def _matched(markers: MarkerGenes, var: pd.DataFrame) -> _Lists:
-    listed = pd.DataFrame(index=list(dict.fromkeys(g for own in markers.values() for g in own)))
-    at = find_genes(listed, var)
-    column = dict(
-        zip(listed.index, np.where(at >= 0, at, find_genes(listed, var, True)), strict=True)
-    )
+    listed = list(dict.fromkeys(gene for own in markers.values() for gene in own))
+    column = dict(zip(listed, find_names(listed, var), strict=True))
     absent = [gene for gene, at in column.items() if at < 0]
     if len(absent) == len(column):
         raise InputError(

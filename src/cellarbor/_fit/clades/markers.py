@@ -9,8 +9,8 @@ from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import Expression
 from cellarbor._io.blocks import row_blocks
 from cellarbor._io.columns import as_stored
+from cellarbor._io.features import gene_names
 from cellarbor._io.fingerprints import array_key
-from cellarbor._io.gene_names import gene_names
 from cellarbor._io.matrix import Readers, dense, readers, with_labels
 from cellarbor._model.clades import Clades
 from cellarbor._model.sizes import Sizes, Work

@@ -17,8 +17,10 @@ _CATEGORIES = "__categories"
 
 def encoding_of(element: Any) -> str:
     """Empty for what anndata 0.7 and SeuratDisk wrote as plain arrays and groups."""
-    old_sparse = attribute(element, "h5sparse_format")
-    return f"{old_sparse}_matrix" if old_sparse else attribute(element, "encoding-type")
+    if old_sparse := attribute(element, "h5sparse_format"):
+        return f"{old_sparse}_matrix"
+    # SeuratDisk marks a table without columns only by the name of its index.
+    return attribute(element, "encoding-type", "dataframe" if "_index" in element.attrs else "")
 
 
 def is_table(element: Any) -> bool:
@@ -28,7 +30,7 @@ def is_table(element: Any) -> bool:
 
 def is_old_table(element: Any) -> bool:
     """Such a table keeps the names of its categories apart from their codes."""
-    return is_table(element) and attribute(element, "encoding-version") == "0.1.0"
+    return is_table(element) and attribute(element, "encoding-version", "0.1.0") == "0.1.0"
 
 
 def is_numeric(element: Any) -> bool:

@@ -24,11 +24,11 @@ def join_column(pieces: Sequence[pd.Series | int]) -> pd.Series:
         return _unrounded(pieces)
     if isinstance(joined.dtype, pd.CategoricalDtype):
         kind = pd.api.types.infer_dtype(joined.cat.categories)
-        return _as_text(joined) if kind.startswith("mixed") else joined
+        return as_text(joined) if kind.startswith("mixed") else joined
     if isinstance(joined.dtype, pd.Float32Dtype | pd.Float64Dtype):
         return joined.astype(joined.dtype.numpy_dtype)
     if joined.dtype == object and pd.api.types.infer_dtype(joined, skipna=False) != "string":
-        return _as_text(joined, _shared_order(present))
+        return as_text(joined, _shared_order(present))
     return joined
 
 
@@ -55,7 +55,7 @@ def _unrounded(pieces: Sequence[pd.Series | int]) -> pd.Series:
             if limits.min <= known.min() and known.max() <= limits.max:
                 whole = np.array([0 if pd.isna(v) else int(v) for v in values], dtype.numpy_dtype)
                 return pd.Series(pd.arrays.IntegerArray(whole, values.isna().to_numpy()))
-    return _as_text(values)
+    return as_text(values)
 
 
 def _shared_order(pieces: list[pd.Series]) -> list[Any]:
@@ -69,7 +69,7 @@ def _text(value: Any) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
-def _as_text(values: pd.Series, order: Sequence[Any] = ()) -> pd.Series:
+def as_text(values: pd.Series, order: Sequence[Any] = ()) -> pd.Series:
     text = values.astype(object).map(_text, na_action="ignore")
     names = dict.fromkeys([*map(_text, order), *sorted(text.dropna().unique())])
     return pd.Series(pd.Categorical(text, pd.Index(list(names), dtype=object)))

@@ -11,10 +11,11 @@ import scipy.sparse as sp
 from cellarbor._errors import InputError
 from cellarbor._io.anndata.matrix_writing import MatrixWriter
 from cellarbor._io.anndata.writing import add_columns, begin_raw, begin_table, write_small
-from cellarbor._io.dataset import Dataset
+from cellarbor._io.dataset import Dataset, features_key
+from cellarbor._io.features import has_names
 from cellarbor._io.joining.columns import join_column
 from cellarbor._io.joining.stacked_dataset import StackedDataset
-from cellarbor._io.matrix import Converted, Matrix, StackedMatrix
+from cellarbor._io.matrix import Converted, Matrix, StackedMatrix, sparse
 
 logger = logging.getLogger("cellarbor")
 
@@ -31,8 +32,10 @@ def write_joined(
     columns = (name for name in dataset.keys("obs") if is_kept(f"obs/{name}"))
     add_columns(obs, ((name, dataset.column(name)) for name in columns))
     write_small(root, "var", dataset.var())
+    if is_kept("X") and dataset.has("X") and not all(has_names(f.var()) for f in dataset.files):
+        logger.warning("the genes are only numbered; X is joined as if they were in one order")
     shared = _elements(dataset, "", "layers", "obsm")
-    for element in filter(is_kept, shared):
+    for element in list(filter(is_kept, shared)):
         try:
             value = _joined(dataset, element)
         except InputError as error:
@@ -42,9 +45,22 @@ def write_joined(
             begin_raw(root, dataset.var(element))
         if isinstance(value, StackedMatrix):
             writer.write(root, element, _in_one_form(writer.row_major(value)))
+            shared += _write_features(dataset, root, element)
         else:
             write_small(root, element, value)
     _tell_what_is_left_out(dataset, shared, is_kept)
+
+
+def _write_features(dataset: StackedDataset, root: Any, element: str) -> list[str]:
+    """Name the columns of an entry of obsm such as antibodies; gives the elements written."""
+    group, _, name = element.partition("/")
+    if group != "obsm" or (features := dataset.features(element)) is None:
+        return []
+    if len(features) < (most := max(file.matrix(element).shape[1] for file in dataset.files)):
+        message = "the files share %d of up to %d features in %s; only those are kept"
+        logger.warning(message, len(features), most, element)
+    write_small(root, f"uns/{features_key(name)}", features)
+    return [f"uns/{features_key(name)}"]
 
 
 def _elements(dataset: Dataset, *groups: str) -> list[str]:
@@ -78,7 +94,8 @@ def _joined(dataset: StackedDataset, element: str) -> Any:
             (value.shape[1:], value.dtype.kind in "biufc") if type(value) is np.ndarray else None
             for value in values
         }
-        if len(kinds) > 1 or None in kinds:
+        is_named = any(file.features(element) is not None for file in dataset.files)
+        if len(kinds) > 1 or None in kinds or is_named:
             raise
         return np.concatenate(values)
 
@@ -95,6 +112,7 @@ def _in_one_form(matrix: Matrix) -> Matrix:
     """Sparse if any file's is, and in a type that holds the values of all."""
     assert isinstance(matrix, StackedMatrix)
     rows = [piece.read(slice(0, 1)) for piece in matrix.pieces if piece.shape[0]]
-    dtype = np.result_type(*(row.dtype for row in rows))
-    form = sp.csr_matrix if any(map(sp.issparse, rows)) else np.asarray
-    return Converted(matrix, lambda block: form(block.astype(dtype, copy=False)))
+    is_sparse = any(map(sp.issparse, rows))
+    dtype = np.result_type(*((sparse(row) if is_sparse else row).dtype for row in rows))
+    form = sparse if is_sparse else np.asarray
+    return Converted(matrix, lambda block: form(block).astype(dtype, copy=False))

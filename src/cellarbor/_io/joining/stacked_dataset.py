@@ -1,20 +1,27 @@
 """Several files as one atlas."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, reduce
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from cellarbor._errors import InputError
 from cellarbor._io.dataset import Dataset
-from cellarbor._io.joining.columns import join_column
+from cellarbor._io.features import shared_features
+from cellarbor._io.joining.columns import as_text, join_column
 from cellarbor._io.joining.sample_names import file_names, sample_names
 from cellarbor._io.matrix import Matrix, StackedMatrix
 
 FILE_COLUMN = "input_file"
 SAMPLE_COLUMN = "sample"
+
+
+class _Matched(NamedTuple):
+    features: pd.DataFrame
+    columns: tuple[np.ndarray | None, ...]
+    """Where each file has them; None if it has just these, in this order."""
 
 
 class StackedDataset(Dataset):
@@ -30,6 +37,7 @@ class StackedDataset(Dataset):
         self._by_file = {self.file_column: file_names(self.paths)}
         if samples or self._free_name(SAMPLE_COLUMN) == SAMPLE_COLUMN:
             self._by_file[self._free_name(SAMPLE_COLUMN)] = self.samples
+        self._matched: dict[str, _Matched | None] = {}
 
     def _free_name(self, name: str) -> str:
         while any(name in file.keys("obs") for file in self.files):
@@ -65,46 +73,69 @@ class StackedDataset(Dataset):
         return names[0].append(names[1:]).has_duplicates
 
     def var(self, matrix: str = "X") -> pd.DataFrame:
-        tables = [file.var(matrix) for file in self.files]
-        if all(table.index.equals(tables[0].index) for table in tables):
-            return tables[0]
+        return self.features(matrix)
+
+    def features(self, element: str) -> pd.DataFrame | None:
+        matched = self._match(element)
+        return None if matched is None else matched.features
+
+    def _match(self, element: str) -> _Matched | None:
+        key = "X" if element.startswith("layers/") else element
+        if key not in self._matched:
+            tables = [file.features(key) for file in self.files]
+            is_named = [table is not None for table in tables]
+            if any(is_named) and not all(is_named):
+                lacking = self.files[is_named.index(False)].name
+                raise InputError(f"the columns of {key} have names, but not in {lacking}")
+            self._matched[key] = self._shared(key, tables) if all(is_named) else None
+        return self._matched[key]
+
+    def _shared(self, key: str, tables: list[pd.DataFrame]) -> _Matched:
+        each = shared_features(tables)
         repeating = [
-            (file.name, table.index[table.index.duplicated()][0])
-            for file, table in zip(self.files, tables, strict=True)
-            if table.index.has_duplicates
+            f"{file.name} has {left[0]!r} twice"
+            for file, table, at in zip(self.files, tables, each, strict=True)
+            for unmatched in [table.index.delete(at)]
+            if len(left := unmatched[unmatched.duplicated()])
+            and all(left[0] in other.index for other in tables)
         ]
         if repeating:
-            which = ", ".join(f"{name} has {gene!r} twice" for name, gene in repeating[:10])
-            where = " of raw" if matrix == "raw/X" else ""
+            what = {"X": "genes", "raw/X": "genes of raw"}.get(key, f"columns of {key}")
             raise InputError(
-                f"the genes{where} cannot be matched by name: {which}; use var_names_make_unique()"
+                f"the {what} cannot be matched by name: {', '.join(repeating[:10])}; put their "
+                "IDs in var['gene_ids'], or use var_names_make_unique()"
             )
-        shared = reduce(lambda a, b: a.intersection(b, sort=False), (t.index for t in tables))
-        return tables[0].loc[shared]
+        columns = (
+            None if np.array_equal(at, np.arange(len(table))) else at
+            for table, at in zip(tables, each, strict=True)
+        )
+        return _Matched(tables[0].iloc[each[0]], tuple(columns))
 
     def _column(self, name: str) -> Any:
         if name in self._by_file:
             codes, names = pd.factorize(np.array(self._by_file[name], object))
             return pd.Categorical.from_codes(codes.repeat([f.n_obs for f in self.files]), names)
         pieces = [f.column(name) if name in f.keys("obs") else f.n_obs for f in self.files]
+        if name == SAMPLE_COLUMN:
+            pieces = list(map(_with_sample, pieces, self.samples))
         return join_column(pieces).array
 
     def _matrix(self, key: str) -> Matrix:
-        pieces = tuple(file.matrix(key) for file in self.files)
-        if key.startswith("obsm/"):
-            return StackedMatrix(pieces, self._embedding_columns(key, pieces))
-        shared = self.var_names(key)
-        each = [file.var_names(key) for file in self.files]
-        columns = (None if names.equals(shared) else names.get_indexer(shared) for names in each)
-        return StackedMatrix(pieces, tuple(columns))
+        pieces, matched = tuple(file.matrix(key) for file in self.files), self._match(key)
+        if matched is None:  # the dimensions of an embedding
+            if len({piece.shape[1] for piece in pieces}) > 1:
+                raise InputError(f"{key} has different numbers of columns in the input files")
+            return StackedMatrix(pieces, (None,) * len(pieces))
+        n_shared, most = len(matched.features), max(piece.shape[1] for piece in pieces)
+        is_table = key.startswith("obsm/") and any(f.table_columns(key) for f in self.files)
+        if n_shared < most and (is_table or (key.startswith("obsm/") and not n_shared)):
+            raise InputError(f"{key} does not have the same columns in every input file")
+        return StackedMatrix(pieces, matched.columns)
 
-    def _embedding_columns(self, key: str, pieces: Sequence[Matrix]) -> tuple:
-        """Tables are matched by their columns' names, and plain arrays by position."""
-        if len({piece.shape[1] for piece in pieces}) > 1:
-            raise InputError(f"{key} has different numbers of columns in the input files")
-        each = [file.table_columns(key) for file in self.files]
-        if all(names is None for names in each):
-            return (None,) * len(pieces)
-        if len({frozenset(names or ()) for names in each}) > 1:
-            raise InputError(f"{key} is not a table with the same columns in every input file")
-        return tuple(pd.Index(names).get_indexer(each[0]) for names in each)
+
+def _with_sample(own: pd.Series | int, sample: str) -> pd.Series:
+    """A cell that has no sample of its own gets that of its file."""
+    if isinstance(own, int):
+        return pd.Series(pd.Categorical.from_codes(np.zeros(own, int), [sample]))
+    is_missing = own.isna() | (own.astype(object) == "")
+    return as_text(own.astype(object).mask(is_missing, sample)) if is_missing.any() else own
