@@ -15,6 +15,7 @@ from cellarbor._io.matrix import Matrix
 from cellarbor._model.correction import Correction
 from cellarbor._model.diffusion import Diffusion
 from cellarbor._model.transform import Normalisation, Transform
+from cellarbor._model.value_kinds import Scale
 from cellarbor._numerics.clustering.genealogy import Genealogy
 from cellarbor._numerics.clustering.split_test import SplitTest
 
@@ -27,6 +28,15 @@ class Survey:
     least: float
     greatest: float
     all_integers: bool
+    files: list[str]
+    """The names of those that hold any value."""
+    edges: np.ndarray
+    """The rows at which they part."""
+    scales: list[Scale]
+    """Of each, if the matrix is expression."""
+    sampled: np.ndarray
+    sample: sp.csr_matrix
+    """Those rows of expression: some of the chosen cells, and some of each file."""
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,16 @@ It runs every time, as only the content can tell whether stored work still belon
 
 import logging
 from collections import defaultdict
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 import xxhash
 
 from cellarbor._engine.context import Context
 from cellarbor._engine.regrouping import row_major
+from cellarbor._engine.sampling import fetch, sample_positions
 from cellarbor._engine.stage import Step
 from cellarbor._errors import InputError
 from cellarbor._fit.values import Source, Survey
@@ -23,12 +26,14 @@ from cellarbor._io.matrix import Matrix, Readers, canonical, readers
 from cellarbor._model.config import Config
 from cellarbor._model.selection import chosen_cells, source_key
 from cellarbor._model.sizes import Work
-from cellarbor._model.value_kinds import kind_of
+from cellarbor._model.value_kinds import scale_of, stated_unit
 from cellarbor._numerics.preprocessing.expression_rows import totals_and_least
 
 logger = logging.getLogger("cellarbor")
 
 _FILES_LISTED = 5
+_CELLS_SAMPLED = 1000
+_CELLS_OF_A_FILE, _FEWEST_CELLS_OF_A_FILE = 100, 10
 # Squares of larger values, summed over a row, would overflow float32.
 LARGEST_VALUE = 1e15
 
@@ -45,10 +50,13 @@ def _extremes(values: np.ndarray) -> list[float]:
     return [-values.min(initial=0), values.max(initial=0), (values != np.rint(values)).any()]
 
 
-def _survey_block(pieces: Readers, keep_dense: bool, file_edges: np.ndarray) -> dict[str, Any]:
-    """`file_edges` are the rows, counted from this block's first, at which the files part."""
+def _survey_block(
+    pieces: Readers, keep_dense: bool, file_edges: np.ndarray, sampled: np.ndarray
+) -> dict[str, Any]:
+    """The rows at which the files part, and the `sampled` ones, count from this block's first."""
     digest, depths, bad_rows = xxhash.xxh3_128(), [], []
     extremes, n_bad = np.zeros((len(file_edges) - 1, 3)), 0
+    sample = []
     for read in pieces:
         block = read()
         edges, file_edges = np.clip(file_edges, 0, block.shape[0]), file_edges - block.shape[0]
@@ -62,6 +70,8 @@ def _survey_block(pieces: Readers, keep_dense: bool, file_edges: np.ndarray) -> 
                 depth = totals_and_least(block)[0]
                 digest.update(np.diff(block.indptr).astype(np.int32).data)
                 digest.update(block.indices.astype(np.int32, copy=False).data)
+            sample.append(sp.csr_matrix(block[sampled[sampled < len(depth)]], dtype=np.float32))
+            sampled = sampled[sampled >= len(depth)] - len(depth)
             n_bad += int(values.size - np.count_nonzero(np.isfinite(values)))
             for file in np.flatnonzero(np.diff(edges)):
                 found = _extremes(values[edges[file] : edges[file + 1]])
@@ -74,18 +84,29 @@ def _survey_block(pieces: Readers, keep_dense: bool, file_edges: np.ndarray) -> 
         "key": digest.hexdigest(),
         "depth": np.concatenate(depths),
         "extremes": extremes,
+        "sample": sp.vstack(sample, format="csr"),
         "bad": (n_bad, len(bad), bad[:1]),
     }
 
 
+def _sampled_rows(chosen: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    cells = np.flatnonzero(chosen)
+    each = max(min(_CELLS_OF_A_FILE, 4 * _CELLS_SAMPLED // len(edges)), _FEWEST_CELLS_OF_A_FILE)
+    by_file = [start + sample_positions(stop - start, each, 0) for start, stop in pairwise(edges)]
+    return np.unique(np.hstack([cells[sample_positions(len(cells), _CELLS_SAMPLED, 0)], *by_file]))
+
+
 def survey(
-    context: Context, dataset: Dataset, key: str, matrix: Matrix
-) -> tuple[Survey, dict[str, list[str]]]:
-    """With the names of the files that hold each kind of values."""
+    context: Context, dataset: Dataset, key: str, matrix: Matrix, chosen: np.ndarray | None
+) -> Survey:
+    """The `chosen` cells are given for expression, whose scale is then judged too."""
     files = dataset.files if isinstance(dataset, StackedDataset) else [dataset]
     blocks, edges = row_blocks(matrix.shape[0]), np.cumsum([0, *(file.n_obs for file in files)])
+    sampled = np.empty(0, int) if chosen is None else _sampled_rows(chosen, edges)
+    by_block = np.split(sampled, np.searchsorted(sampled, [rows.start for rows in blocks[1:]]))
     tasks = [
-        (readers(matrix, rows), key.startswith("obsm/"), edges - rows.start) for rows in blocks
+        (readers(matrix, rows), key.startswith("obsm/"), edges - rows.start, own - rows.start)
+        for rows, own in zip(blocks, by_block, strict=True)
     ]
     with context.timed(INPUT.name):
         found = context.map(f"reading {key}", _survey_block, tasks)
@@ -101,15 +122,32 @@ def survey(
     below, above, has_fractions = extremes.max(axis=0).tolist()
     if max(below, above) > LARGEST_VALUE:
         raise InputError(f"{key} holds values beyond ±{LARGEST_VALUE:g}; rescale it")
-    depth, kinds = np.concatenate([f["depth"] for f in found]), defaultdict(list)
-    for file, own, own_depth in zip(files, extremes, np.split(depth, edges[1:-1]), strict=True):
-        if own.any():
-            kinds[kind_of(-own[0], own[1], not own[2], own_depth)].append(file.name)
-    content = fingerprint([matrix.shape, *(f["key"] for f in found)])
-    return Survey(content, depth, -below, above, not has_fractions), kinds
+    depth = np.concatenate([f["depth"] for f in found])
+    sample = sp.vstack([f["sample"] for f in found], format="csr")
+    filled, scales = np.flatnonzero(extremes.any(axis=1)).tolist(), []
+    for number in filled if len(sampled) else ():
+        file, own = files[number], extremes[number]
+        cells = sample[slice(*np.searchsorted(sampled, edges[number : number + 2]))]
+        if own[2] and not own[0] and (whole := file.matrix(key)).shape[1] > matrix.shape[1]:
+            # It was normalised with the genes that the join leaves out.
+            first = np.arange(min(file.n_obs, _CELLS_OF_A_FILE))
+            cells = canonical(fetch(context, whole, first, wide=True))
+        scales.append(scale_of(cells, -own[0], own[1], not own[2], stated_unit(file)))
+    return Survey(
+        fingerprint([matrix.shape, *(f["key"] for f in found)]),
+        *(depth, -below, above, not has_fractions),
+        files=[files[number].name for number in filled],
+        edges=np.array([0, *edges[filled[1:]], edges[-1]]),
+        scales=scales,
+        sampled=sampled,
+        sample=sample,
+    )
 
 
-def _check_one_kind(key: str, kinds: dict[str, list[str]], asked: str) -> None:
+def _check_one_kind(key: str, survey: Survey, asked: str) -> None:
+    kinds = defaultdict(list)
+    for name, scale in zip(survey.files, survey.scales, strict=True):
+        kinds[scale.kind].append(name)
     if len(kinds) < 2:
         return
     found = "; ".join(
@@ -128,7 +166,8 @@ def _check_one_kind(key: str, kinds: dict[str, list[str]], asked: str) -> None:
 def open_source(context: Context, dataset: Dataset, config: Config) -> Source:
     element = source_key(dataset, config)
     matrix = row_major(context, dataset.matrix(element))
-    found, kinds = survey(context, dataset, element, matrix)
-    if not (config.rep or config.graph):
-        _check_one_kind(element, kinds, config.kind)
-    return Source(element, matrix, found, chosen_cells(dataset, config.within))
+    chosen, is_expression = chosen_cells(dataset, config.within), not (config.rep or config.graph)
+    found = survey(context, dataset, element, matrix, chosen if is_expression else None)
+    if is_expression:
+        _check_one_kind(element, found, config.kind)
+    return Source(element, matrix, found, chosen)
