@@ -147,16 +147,21 @@ def clades(adata: Source, *, sample: str | None = None, key: str = "hdd") -> pd.
     how the clade differs from its sister; `split` and its companions, the same of its two parts,
     which is "unsupported" for a narrowest clade. `name` is from
     :func:`cellarbor.tl.name_clades`, or else the clade's first markers; `name_source` says which.
+    `accession` is the identifier that lasts through edits and later runs. After an edit, `edit`
+    and `split_by` mark what the user made, and `term` holds the ontology terms.
     """
     return clade_table(_open(adata, key), sample)
 
 
 def cells(adata: Source, clade: str, *, key: str = "hdd") -> np.ndarray:
-    """A Boolean mask of the cells in a clade, such as "C12", with those of all its parts."""
+    """A Boolean mask of the cells in a clade, with those of all its parts.
+
+    Here and everywhere, a clade is given by its ID such as "C12", its accession, or its name.
+    """
     result = _open(adata, key)
     if _is_unknown_group(result, clade):
         return (result.dataset.column(fields.UNKNOWN.name(key)) == clade).to_numpy(bool)
-    return result.clades.holds(clade, result.tips)
+    return result.cells_of(clade)
 
 
 def markers(

@@ -1,14 +1,20 @@
 """The clades of a result, as tables and as Newick."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from cellarbor._analyses.naming.pipeline import stored_names, top_genes
+from cellarbor._analyses.naming.pipeline import stored_names
 from cellarbor._errors import InputError
+from cellarbor._io.additions import ExtendedDataset
 from cellarbor._io.columns import labels_in
 from cellarbor._io.hierarchy.newick import to_newick
 from cellarbor._model import fields
-from cellarbor._model.result import Result
+from cellarbor._model.clades import NOT_TESTED, ROOT, Clades
+from cellarbor._model.result import Result, top_genes
+from cellarbor._model.storage import model_fields
+from cellarbor._model.tree import MAIN_BRANCHES
 
 _USUAL_SAMPLE_COLUMN = "sample"
 
@@ -16,6 +22,30 @@ _USUAL_SAMPLE_COLUMN = "sample"
 def sample_column(result: Result) -> str | None:
     named = (result.model.params.sample, result.model.health.batch, _USUAL_SAMPLE_COLUMN)
     return next((name for name in named if name in result.dataset.keys("obs")), None)
+
+
+def with_clades(result: Result) -> Result:
+    """The result itself; or, of format 1, with the branches of a cut in place of clades."""
+    if result.model.clades is not None:
+        return result
+    tree, pending = result.tree, [(ROOT, result.tree.nodes[-1])]
+    rows: list[tuple[str, int]] = []
+    of_leaf = np.empty(tree.n_leaves, np.int32)
+    while pending:
+        name, node = pending.pop()
+        of_leaf[tree.members(node)] = len(rows)
+        rows.append((name, node))
+        if node >= max(len(tree.nodes) - MAIN_BRANCHES + 1, tree.n_leaves):
+            first, second = tree.linkage[node - tree.n_leaves, :2].astype(int)
+            pending += [(f"{name}2", second), (f"{name}1", first)]
+    ids, nodes = np.array([name for name, _ in rows], object), np.array([node for _, node in rows])
+    sizes = np.bincount(result.leaves[result.leaves >= 0], minlength=tree.n_leaves)
+    unknown = np.full(len(rows), np.nan)
+    clades = Clades(
+        ids, nodes, np.full(len(rows), NOT_TESTED, object), unknown, unknown, of_leaf, sizes
+    )
+    additions = model_fields(replace(result.model, clades=clades), result.key)
+    return Result(ExtendedDataset(result.dataset, additions), result.key)
 
 
 def clade_table(result: Result, sample: str | None = None) -> pd.DataFrame:
@@ -28,11 +58,15 @@ def clade_table(result: Result, sample: str | None = None) -> pd.DataFrame:
         "support": clades.support,
         "effect": clades.effect,
         "is_narrowest": clades.is_tip,
+        "accession": clades.accession,
     }
     table = pd.DataFrame(columns, index=clades.index.rename("clade"))
     if result.has(fields.MARKERS) or result.has(fields.NAMES):
         names = stored_names(result)[["name", "source"]]
         table[["name", "name_source"]] = names.mask(names == "")
+    for column in "term", "edit", "split_by":
+        if (text := getattr(clades, column)) is not None:
+            table[column] = np.where(text == "", np.array(None), text)
     if result.has(fields.MARKERS):
         table["against_rest"] = top_genes(result, "rest")
         table["against_sister"] = top_genes(result, "sister")
@@ -58,7 +92,7 @@ def marker_table(result: Result, clade: str | None, against: str | None) -> pd.D
     if against not in ("sister", "rest", None):
         raise InputError(f"against must be 'sister', 'rest' or None, not {against!r}")
     if clade is not None:
-        result.clades.position(clade)
+        clade = result.clades.ids[result.position(clade)]
     table = result.stored(fields.MARKERS)
     if table is None:
         cause = "it has one clade" if len(result.clades) == 1 else "it read no expression"

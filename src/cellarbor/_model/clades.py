@@ -1,15 +1,32 @@
-"""The nodes of the tree that tests support."""
+"""The nodes of the tree that tests support or the user made, and their accessions."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cellarbor._errors import InputError
+from cellarbor._io.fingerprints import array_key, fingerprint
 
 ROOT = "C"
 """A clade's two parts add a digit to its ID: 1 for the larger, 2 for the smaller."""
+ID = re.compile(rf"{ROOT}[12]*")
+NOT_TESTED = "not tested"
+USER = "user"
+
+# Crockford's base 32, which has no letters that pass for digits.
+_DIGITS = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
+_N_DIGITS = 10
+ACCESSION = re.compile(rf"CA-[{_DIGITS}]{{{_N_DIGITS}}}", re.IGNORECASE)
+
+
+def new_accession(*origin: Any) -> str:
+    """A hash of where a clade comes from, so that no list of those in use need be kept."""
+    number = int(fingerprint(origin), 16)
+    return "CA-" + "".join(_DIGITS[number >> 5 * place & 31] for place in range(_N_DIGITS))
 
 
 @dataclass(frozen=True)
@@ -26,6 +43,16 @@ class Clades:
     of_leaf: np.ndarray
     """Each leaf's narrowest clade."""
     leaf_sizes: np.ndarray
+    accession: Any = None
+    """Lasts through edits and later runs. A `Model` sees to it that its clades have them."""
+    name: np.ndarray | None = None
+    """As the user gave it. This and the next are text, empty for a clade that has none."""
+    term: np.ndarray | None = None
+    colour: np.ndarray | None = None
+    edit: np.ndarray | None = None
+    """How the user made or moved the clade."""
+    split_by: np.ndarray | None = None
+    """`USER` if the user put its two parts together."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -82,22 +109,37 @@ class Clades:
             totals[self.parent[clade]] += totals[clade]
         return totals
 
-    def position(self, clade: str) -> int:
-        if clade not in self.index:
-            some = ", ".join(sorted(self.ids, key=len)[:7])
-            raise InputError(
-                f"there is no clade {clade!r}; the first of the {len(self):,} are {some}, and "
-                "ca.get.clades lists all"
-            )
-        return int(self.index.get_loc(clade))
+    def text(self, attribute: str) -> np.ndarray:
+        """One of the arrays that a tree lacks until it is edited."""
+        found = getattr(self, attribute)
+        return np.full(len(self), "", object) if found is None else found
 
-    def holds(self, clade: str, tips: np.ndarray) -> np.ndarray:
-        """Which of the cells with these narrowest clades are in it."""
-        self.position(clade)
-        return np.append(self.index.str.startswith(clade), False)[tips]
+    def with_accessions(self, *origin: Any) -> "Clades":
+        """The same on every machine, as format 2 gets them each time that it is read."""
+        shape = [array_key(np.asarray(a, np.int64)) for a in (self.of_leaf, self.leaf_sizes)]
+        tree = fingerprint([origin, shape])
+        return replace(self, accession=np.array([new_accession(tree, i) for i in self.ids], object))
+
+    def holds(self, position: int, tips: np.ndarray) -> np.ndarray:
+        """Which of the cells with these narrowest clades are in this one."""
+        return (tips >= position) & (tips < self.end[position])
 
     def column(self, tips: np.ndarray) -> pd.Categorical:
         """Its categories are the narrowest clades, and any broader ones that cells stop at."""
         is_used = self.is_tip | (np.bincount(tips[tips >= 0], minlength=len(self)) > 0)
         code = np.append(np.cumsum(is_used) - 1, -1)
         return pd.Categorical.from_codes(code[tips], self.index[is_used])
+
+
+def one_named(clade: str, names: np.ndarray, ids: np.ndarray) -> int | None:
+    """The position of the only clade of this name, in any letter case; None if none has it."""
+    for spelling in str, lambda text: text.strip().casefold():
+        found = np.flatnonzero([bool(n) and spelling(n) == spelling(clade) for n in names])
+        if len(found) > 1:
+            raise InputError(
+                f"{len(found):,} clades are named {clade!r}: {', '.join(ids[found[:10]])}; "
+                "give the ID or the accession of one"
+            )
+        if len(found):
+            return int(found[0])
+    return None

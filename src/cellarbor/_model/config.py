@@ -21,8 +21,8 @@ def _as_list(value: Any) -> Any:
 
 
 def _choice_of_cells(text: str) -> str:
-    if not re.fullmatch(r"[^=]+=.+|C[12]*( *, *C[12]*)*", text):
-        raise ValueError(f"give a clade's ID such as C12, or COLUMN=VALUE, not {text!r}")
+    if not re.fullmatch(r"[^=]+(=.+)?", text.strip()):
+        raise ValueError(f"give a clade such as C12, or COLUMN=VALUE, not {text!r}")
     return text
 
 
@@ -92,7 +92,7 @@ class Config(ReferenceConfig):
     integrate: Names = ()
     """Correct for the batches in these obs columns, separated by commas."""
     within: Annotated[str, AfterValidator(_choice_of_cells)] | None = None
-    """Run on part of the cells: a clade's ID such as C12, or COLUMN=VALUE[,VALUE...]."""
+    """Run on part of the cells: a clade's ID, accession or name, or COLUMN=VALUE[,VALUE...]."""
     sample: str | None = None
     """The obs column of samples, to say how many hold each clade; by default the batch."""
     n_genes: int = Field(2000, ge=2, le=10_000)

@@ -32,6 +32,8 @@ class Field:
     """3 for a field that format 2 lacks."""
     until: int = FORMAT_VERSION
     """The last format that has it."""
+    of_clades: bool = False
+    """Whether it is a finding about the clades as they were, which an edit of them removes."""
 
     @property
     def group(self) -> str:
@@ -89,6 +91,15 @@ CLADE = _field(
     "the ID of its narrowest clade, or after `map` perhaps a broader one; missing if excluded",
 )
 LEAF = _field("obs/{key}_leaf", "its leaf; −1 if it was excluded")
+FOUND_CLADE = _field("obs/{key}_found_clade", "after `edit`: its clade before any edit", since=3)
+FOUND_LEAF = _field("obs/{key}_found_leaf", "likewise, its leaf", since=3)
+GRAFT = _field("obs/{key}_graft_{n}", "if edit n is a graft: its clade in that branch", since=3)
+LEVEL = _field(
+    "obs/{key}_level_{n}",
+    "after `export --what levels`: its clade at level n",
+    since=3,
+    of_clades=True,
+)
 CUT = _field("obs/{key}_cut_{n}", "its group in the cut into n, numbered from the left")
 REFERENCE_TYPE = _field(
     "obs/{key}_reference", "if scored, its position in the reference's `type_nodes`, or −1"
@@ -97,8 +108,12 @@ LABEL = _field("obs/{key}_label", "after `map --label`: the label; missing if th
 LABEL_PROBABILITY = _field("obs/{key}_label_probability", "how probable that label is")
 NOVELTY = _field("obs/{key}_novelty", "after `map`: above 1, the reference lacks such cells")
 UNKNOWN = _field("obs/{key}_unknown", "after `map`: the group of an unknown cell; else missing")
-DOUBT = _field("obs/{key}_doubt", "after `audit`: from 0 to 1, the evidence against its label")
-SUGGESTION = _field("obs/{key}_suggestion", "after `audit`: the label that other cells suggest")
+DOUBT = _field(
+    "obs/{key}_doubt", "after `audit`: from 0 to 1, the evidence against its label", of_clades=True
+)
+SUGGESTION = _field(
+    "obs/{key}_suggestion", "after `audit`: the label that other cells suggest", of_clades=True
+)
 NAME = _field("obs/{key}_name", "after `name`, `audit` or `map`: the name of its clade")
 BALL = _field("obsm/X_{key}", "Poincaré-ball coordinates, curvature −1; NaN if excluded")
 DISK = _field(
@@ -144,6 +159,19 @@ _of_model("clades.split_support", "the support of that verdict")
 _of_model("clades.split_effect", "the effect size of that split")
 _of_model("clades.of_leaf", "each leaf's narrowest clade, by position")
 _of_model("clades.leaf_sizes", "each leaf's number of cells")
+_of_model("clades.accession", "each clade's [lasting identifier](editing.md)", _text, since=3)
+_of_model("clades.name", "after `edit`: the name that you gave it, or empty text", _text, since=3)
+_of_model("clades.term", "likewise, its ontology term", _text, since=3)
+_of_model("clades.colour", "likewise, the colour that it keeps", _text, since=3)
+_of_model("clades.edit", "likewise, how you made or moved it", _text, since=3)
+_of_model("clades.split_by", "likewise, `user` if you set its two parts", _text, since=3)
+EDITS = _field("uns/{key}/edits", "after `edit`: each edit in order, as JSON text", since=3)
+FOUND = _field(
+    "uns/{key}/found", "after `edit`: the fields that it changed, as the run left them", since=3
+)
+GRAFT_SPLITS = _field(
+    "uns/{key}/grafts/{n}", "if edit n is a graft: the clades of that branch", since=3
+)
 MARKERS = _field("uns/{key}/markers", "with expression: [each clade's markers](clades.md#markers)")
 MIXING = _field("uns/{key}/mixing", "with `--integrate`: [how batches mix](batches.md), by clade")
 _of_model("centres", "each landmark's mean, among the points that were searched")
@@ -177,14 +205,16 @@ _of_model("diffusion.landmark_step", "sparse: `step` for the landmarks", sp.csr_
 STAGES = _field(
     "uns/{key}/stages", "each stage's seconds and peak bytes, up to the writing of the output"
 )
-SCORES = _field("uns/{key}/scores", "if scored: [the table](scores.md)")
+SCORES = _field("uns/{key}/scores", "if scored: [the table](scores.md)", of_clades=True)
 REFERENCE = _field("uns/{key}/reference", "if scored: the part of the hierarchy above the cells")
-ABUNDANCE = _field("uns/{key}/abundance", "after `abundance`: [its table and design](abundance.md)")
+ABUNDANCE = _field(
+    "uns/{key}/abundance", "after `abundance`: [its table and design](abundance.md)", of_clades=True
+)
 TYPES = _field("uns/{key}/types", "after `ca.tl.type_tree`: the tree over your types")
 MISPLACED = _field(
     "uns/{key}/misplaced", "after `score`: [misplaced types](scores.md#misplaced-types)"
 )
-AUDIT = _field("uns/{key}/audit", "after `audit`: [its lists](audit.md)")
+AUDIT = _field("uns/{key}/audit", "after `audit`: [its lists](audit.md)", of_clades=True)
 NAMES = _field(
     "uns/{key}/names", "after `name`, `audit` or `map`: [the clades' names](audit.md#names)"
 )

@@ -62,3 +62,7 @@ class Model:
     centres: np.ndarray | None = None
     correction: Correction | None = None
     """None unless batches were corrected."""
+
+    def __post_init__(self) -> None:
+        if self.clades is not None and self.clades.accession is None:
+            object.__setattr__(self, "clades", self.clades.with_accessions(self.run))

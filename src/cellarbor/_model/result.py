@@ -1,5 +1,6 @@
 """A finished run: its model, and the cells that carry their part of it."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,12 +14,16 @@ from cellarbor._io.dataset import Dataset
 from cellarbor._io.fingerprints import array_key, fingerprint
 from cellarbor._io.matrix import CellRows, Matrix, StackedMatrix
 from cellarbor._model import fields
-from cellarbor._model.clades import Clades
+from cellarbor._model.clades import Clades, one_named
 from cellarbor._model.fields import Field
 from cellarbor._model.model import Model
 from cellarbor._model.storage import format_version, read_model
 from cellarbor._model.tree import Tree
 from cellarbor._numerics.diffusion.scales import CellState
+
+logger = logging.getLogger("cellarbor")
+
+GENES_IN_A_NAME = 3
 
 
 def run_tag(run: str) -> int:
@@ -113,6 +118,8 @@ class Result:
         for tag, states in queries.items():
             nodes[(tags == tag) & (nodes >= 0)] += first
             first += states.step.shape[0]
+        if self.has(fields.EDITS):  # a dropped cell keeps its stored node, for an undoing
+            nodes[self.dataset.column(fields.LEAF.name(self.key)).to_numpy() < 0] = -1
         return nodes
 
     @cached_property
@@ -151,16 +158,70 @@ class Result:
 
     @cached_property
     def tips(self) -> np.ndarray:
-        """Each cell's narrowest clade, by position; −1 if it was excluded.
+        """Each cell's narrowest clade, by position; −1 if it was excluded or dropped.
 
         A mapped cell may have stopped at a clade that has parts.
         """
         tips = np.append(self.clades.of_leaf, -1).astype(np.int32)[self.leaves]
-        if self.queries and self.has(fields.CLADE):
-            ids = pd.Categorical(self.dataset.column(fields.CLADE.name(self.key)))
-            stopped = np.append(self.clades.index.get_indexer(ids.categories), -1)[ids.codes]
-            tips = np.where(self.is_mapped & (stopped >= 0), stopped, tips).astype(np.int32)
+        if self.queries and (stopped := self._written_clades()) is not None:
+            is_above = (stopped >= 0) & (stopped <= tips) & (tips < self.clades.end[stopped])
+            tips = np.where(self.is_mapped & is_above, stopped, tips)
+        if n_changed := self.n_changed_by_hand(tips):
+            logger.warning(
+                'obs["%s"] no longer agrees with the tree for %d cells, and is ignored. To change '
+                "clades, use ca.tl.merge_clades, split_clade, move_clade, rename_clades and "
+                "drop_clades, or `cellarbor edit`",
+                *(fields.CLADE.name(self.key), n_changed),
+            )
         return tips
+
+    def _written_clades(self) -> np.ndarray | None:
+        """What the column says: −1 for a missing value, and −2 for one that is no clade's ID."""
+        if not self.has(fields.CLADE):
+            return None
+        ids = pd.Categorical(self.dataset.column(fields.CLADE.name(self.key)))
+        found = self.clades.index.get_indexer(ids.categories)
+        return np.append(np.where(found < 0, -2, found), -1).astype(np.int32)[ids.codes]
+
+    def n_changed_by_hand(self, tips: np.ndarray) -> int:
+        written = self._written_clades()
+        return 0 if written is None else int(np.count_nonzero(written != tips))
+
+    @cached_property
+    def listed_names(self) -> np.ndarray:
+        """As the table of clades shows them; empty text for a clade that has none."""
+        if self.has(fields.NAMES):
+            names = self.stored(fields.NAMES).set_index("clade")["name"].astype(object)
+        elif self.has(fields.MARKERS):
+            names = top_genes(self, "rest")
+        else:
+            return self.clades.text("name")
+        return names.reindex(self.clades.index).fillna("").to_numpy(object)
+
+    def find(self, clade: str) -> int | None:
+        """The position of the clade with this ID, accession or name. The user's names go first."""
+        clades = self.clades
+        if not isinstance(clade, str):
+            raise InputError(f"a clade is given by its ID, accession or name, not by {clade!r}")
+        if clade in clades.index:
+            return int(clades.index.get_loc(clade))
+        for names in clades.accession, clades.text("name"):
+            if (found := one_named(clade, names, clades.ids)) is not None:
+                return found
+        return one_named(clade, self.listed_names, clades.ids)
+
+    def position(self, clade: str) -> int:
+        if (found := self.find(clade)) is None:
+            some = ", ".join(sorted(self.clades.ids, key=len)[:7])
+            raise InputError(
+                f"there is no clade {clade!r}; the first of the {len(self.clades):,} are {some}, "
+                "and ca.get.clades lists all, with their accessions and names"
+            )
+        return found
+
+    def cells_of(self, clade: str) -> np.ndarray:
+        """A mask of a clade's cells, with those of all its parts."""
+        return self.clades.holds(self.position(clade), self.tips)
 
     @cached_property
     def states(self) -> StoredStates:
@@ -189,3 +250,11 @@ class Result:
         fine = by_cell("neighborhood", fields.CELL_NEIGHBORHOOD) if has_fine else None
         n_nodes = fine.by_node.shape[0] if fine and queries else None
         return StoredStates(nodes, by_cell("step", fields.CELL_STEP), fine, n_nodes)
+
+
+def top_genes(result: Result, against: str) -> pd.Series:
+    """Each clade's first markers, as one text."""
+    markers = result.stored(fields.MARKERS)
+    markers = markers[markers["against"] == against].astype({"clade": object, "gene": object})
+    top = markers.groupby("clade").head(GENES_IN_A_NAME)
+    return top.groupby("clade")["gene"].agg(" ".join).reindex(result.clades.index)

@@ -45,9 +45,8 @@ def chosen_cells(dataset: Dataset, within: str | None) -> np.ndarray:
     name, text = within.split("=", 1) if "=" in within else (_only_clade_column(dataset), within)
     if (key := name.strip().removesuffix("_clade")) != name.strip() and holds_result(dataset, key):
         result = Result(dataset, key)
-        return np.any(
-            [result.clades.holds(c.strip(), result.tips) for c in text.split(",")], axis=0
-        )
+        clades = [text] if result.find(text) is not None else text.split(",")
+        return np.any([result.cells_of(clade.strip()) for clade in clades], axis=0)
     values = as_categories(dataset.column(name.strip()))
     wanted = [text] if text in values.categories else [value.strip() for value in text.split(",")]
     for value in wanted:

@@ -1,7 +1,5 @@
 """The branches that are shown, and the labels in them. Format 1 has only those of a cut."""
 
-from dataclasses import replace
-
 import numpy as np
 import scipy.sparse as sp
 
@@ -10,12 +8,8 @@ from cellarbor._fit.clades.markers import find_markers
 from cellarbor._fit.pipeline import expression_beside
 from cellarbor._io.additions import ExtendedDataset
 from cellarbor._model import fields
-from cellarbor._model.clades import ROOT, Clades
+from cellarbor._model.clades import Clades
 from cellarbor._model.result import Result
-from cellarbor._model.storage import model_fields
-from cellarbor._model.tree import MAIN_BRANCHES
-
-UNTESTED = "not tested"
 
 
 def top_clades(result: Result, most: int) -> np.ndarray:
@@ -32,30 +26,6 @@ def label_counts(clades: Clades, tips: np.ndarray, codes: np.ndarray, n: int) ->
     holds = sp.csr_matrix((np.ones(len(inner), np.int32), inner, np.append(0, sizes.cumsum())))
     own = sp.csr_matrix((np.ones(len(tips), np.int32), (tips, codes)), (len(clades), n))
     return (holds @ own).tocoo()
-
-
-def with_clades(result: Result) -> Result:
-    """The result itself; or, of format 1, with the branches of a cut in place of clades."""
-    if result.model.clades is not None:
-        return result
-    tree, pending = result.tree, [(ROOT, result.tree.nodes[-1])]
-    rows: list[tuple[str, int]] = []
-    of_leaf = np.empty(tree.n_leaves, np.int32)
-    while pending:
-        name, node = pending.pop()
-        of_leaf[tree.members(node)] = len(rows)
-        rows.append((name, node))
-        if node >= max(len(tree.nodes) - MAIN_BRANCHES + 1, tree.n_leaves):
-            first, second = tree.linkage[node - tree.n_leaves, :2].astype(int)
-            pending += [(f"{name}2", second), (f"{name}1", first)]
-    ids, nodes = np.array([name for name, _ in rows], object), np.array([node for _, node in rows])
-    sizes = np.bincount(result.leaves[result.leaves >= 0], minlength=tree.n_leaves)
-    unknown = np.full(len(rows), np.nan)
-    clades = Clades(
-        ids, nodes, np.full(len(rows), UNTESTED, object), unknown, unknown, of_leaf, sizes
-    )
-    additions = model_fields(replace(result.model, clades=clades), result.key)
-    return Result(ExtendedDataset(result.dataset, additions), result.key)
 
 
 def with_markers(context: Context, result: Result) -> Result:

@@ -83,7 +83,8 @@ class Colourings:
     def clades(self) -> Colouring:
         column, clades = fields.CLADE.name(self.result.key), self.result.clades
         labels, tips = clades.column(self.result.tips), list(clades.ids[clades.is_tip])
-        chosen = self._chosen_by_user(column)
+        kept = zip(clades.ids[clades.is_tip], clades.text("colour")[clades.is_tip], strict=True)
+        chosen = {tip: colour for tip, colour in kept if colour} | self._chosen_by_user(column)
         if len(tips) <= _MOST_CLADES_TOLD_APART:
             found = colours.extended(chosen, tips)
         else:

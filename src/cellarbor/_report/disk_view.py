@@ -71,9 +71,8 @@ class View:
     patches: Patches
 
     @classmethod
-    def of(cls, clades: Clades, centre: str) -> "View":
-        first = clades.position(centre)
-        held = slice(first, first + int(clades.index.str.startswith(centre).sum()))
+    def of(cls, clades: Clades, first: int) -> "View":
+        held = slice(first, int(clades.end[first]))
         parent = np.append(-1, clades.parent[held][1:] - first)
         return cls(range(held.start, held.stop), parent, fan_out(parent, clades.n_cells[held]))
 

@@ -3,13 +3,14 @@
 import pandas as pd
 
 from cellarbor._analyses.naming.pipeline import LABEL, MARKER_TABLE, stored_names
+from cellarbor._model.clades import USER
 from cellarbor._model.result import Result
 
 
 def given_names(result: Result) -> pd.Series:
-    """By clade: the name that the user's labels or markers gave it, if any."""
+    """By clade: the name that the user, their labels or their markers gave it, if any."""
     names = stored_names(result)
-    return names["name"].where(names["source"].isin([LABEL, MARKER_TABLE]))
+    return names["name"].where(names["source"].isin([USER, LABEL, MARKER_TABLE]))
 
 
 def short_names(result: Result) -> pd.Series:

@@ -6,11 +6,11 @@ from pathlib import Path
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from cellarbor._analyses.clades import clade_table
+from cellarbor._analyses.clades import clade_table, with_clades
 from cellarbor._engine.context import Context
 from cellarbor._io.files import written_aside
 from cellarbor._model.result import Result
-from cellarbor._report.branches import with_clades, with_markers
+from cellarbor._report.branches import with_markers
 from cellarbor._report.colourings import Colourings
 from cellarbor._report.explorer_data import explorer_data
 from cellarbor._report.figures.text import shortened

@@ -2,10 +2,10 @@ import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
 
+from cellarbor._analyses.clades import with_clades
 from cellarbor._io.dataset import HeldDataset
 from cellarbor._model.clades import ROOT
 from cellarbor._model.result import Result
-from cellarbor._report.branches import with_clades
 from cellarbor._report.colourings import Colouring, Colourings
 from cellarbor._report.disk_view import View, local_places
 from cellarbor._report.figures.disk import draw_frame, draw_labelled, draw_measured, legend_width
@@ -45,10 +45,10 @@ def disk(
         and "hdd_unknown" the mapping, and "hdd_abundance" the clades that change,
         as the report does.
     clade
-        The ID of a clade to put in the middle. It then fills the disk.
+        A clade to put in the middle. It then fills the disk.
     """
     result = with_clades(Result(HeldDataset(adata), key))
-    view = View.of(result.clades, clade)
+    view = View.of(result.clades, result.position(clade))
     cells = np.flatnonzero(view.holds(result.tips))
     places = view.place(result.tips[cells], local_places(result, cells))
     names = short_names(result).to_numpy()

@@ -55,7 +55,7 @@ def _table(
         raise InputError(f"the false discovery rate must lie between 0 and 1, not {fdr}")
     clades, tips = result.clades, result.tips
     ids = clades.index.rename("clade")
-    steady = None if relative_to is None else clades.position(relative_to)
+    steady = None if relative_to is None else result.position(relative_to)
     if steady == 0:
         raise InputError(f"{relative_to} holds every cell; name a smaller clade to compare with")
     samples = samples_for(result.dataset, question, tips >= 0)

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from cellarbor._analyses.naming.pipeline import cells_by_label, is_labelled, top_genes
+from cellarbor._analyses.naming.pipeline import cells_by_label, is_labelled
 from cellarbor._io.columns import as_stored
 from cellarbor._model import fields
-from cellarbor._model.result import Result
+from cellarbor._model.result import Result, top_genes
 from cellarbor._numerics.clustering.thresholds import FEWEST_CELLS
 
 # A label stands for a clade if it has this share of its cells, or has this share of its own there.

@@ -16,14 +16,14 @@ from cellarbor._analyses.mapping.query import Query, calibrate, open_query
 from cellarbor._analyses.mapping.request import MapRequest
 from cellarbor._analyses.mapping.results import Mapping
 from cellarbor._analyses.mapping.unknown import Groups, group_markers, group_unknown
-from cellarbor._analyses.naming.pipeline import GENES_IN_A_NAME, name_fields, with_labels
+from cellarbor._analyses.naming.pipeline import name_fields, with_labels
 from cellarbor._engine.context import Context, cost_table
 from cellarbor._fit.pipeline import expression_beside
 from cellarbor._fit.values import Expression
 from cellarbor._io.additions import Additions, ExtendedDataset
 from cellarbor._io.columns import as_stored
 from cellarbor._model import fields
-from cellarbor._model.result import Result
+from cellarbor._model.result import GENES_IN_A_NAME, Result
 from cellarbor._model.transform import Normalisation
 
 logger = logging.getLogger("cellarbor")

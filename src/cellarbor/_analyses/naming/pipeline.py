@@ -8,23 +8,15 @@ import pandas as pd
 from cellarbor._io.additions import Additions
 from cellarbor._io.columns import as_stored
 from cellarbor._model import fields
-from cellarbor._model.clades import Clades
-from cellarbor._model.result import Result
+from cellarbor._model.clades import USER, Clades
+from cellarbor._model.result import Result, top_genes
 
 LABEL, MARKER_TABLE, OWN_MARKERS = "label", "marker table", "own markers"
-GENES_IN_A_NAME = 3
 # The share of its cells that one label, or two together, must have to name a narrowest clade;
 # and that they must have to name a broader one.
 _ONE_LABEL, _TWO_LABELS, _IN_A_BROAD_CLADE = 2 / 3, 0.8, 0.9
 _HARDLY_LABELLED = 0.5
 _FEWEST_LABELLED = 3
-
-
-def top_genes(result: Result, against: str) -> pd.Series:
-    markers = result.stored(fields.MARKERS)
-    markers = markers[markers["against"] == against].astype({"clade": object, "gene": object})
-    top = markers.groupby("clade").head(GENES_IN_A_NAME)
-    return top.groupby("clade")["gene"].agg(" ".join).reindex(result.clades.index)
 
 
 def cells_by_label(
@@ -78,8 +70,10 @@ def names_by_labels(result: Result, labels: pd.Categorical) -> pd.DataFrame:
 
 
 def name_table(result: Result, *given: pd.DataFrame | None) -> pd.DataFrame:
-    """By clade ID: name, source and evidence. The first table that names a clade has its way."""
-    tables = [table for table in given if table is not None]
+    """By clade ID: name, source and evidence. The user's own names go first, then each table."""
+    typed = pd.Series(result.clades.text("name"), result.clades.index)
+    tables = [pd.DataFrame({"name": typed[typed != ""], "source": USER, "evidence": np.nan})]
+    tables += [table for table in given if table is not None]
     if result.has(fields.MARKERS):
         own = top_genes(result, "rest").dropna()
         tables.append(pd.DataFrame({"name": own, "source": OWN_MARKERS, "evidence": np.nan}))

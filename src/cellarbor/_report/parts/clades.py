@@ -4,9 +4,9 @@ import pandas as pd
 
 from cellarbor._analyses.clades import sample_column
 from cellarbor._model import fields
+from cellarbor._model.clades import NOT_TESTED
 from cellarbor._model.result import Result
 from cellarbor._report import summary, verdict
-from cellarbor._report.branches import UNTESTED
 from cellarbor._report.colourings import Colourings
 from cellarbor._report.part import Finding, Part
 from cellarbor._report.summary import counted
@@ -17,7 +17,7 @@ _VERDICTS = {
     "distinct": "distinct: a gap lies between them",
     "graded": "graded: they differ, with no gap",
     "unsupported": "none: nothing shows more than one population",
-    UNTESTED: UNTESTED,
+    NOT_TESTED: NOT_TESTED,
 }
 
 
@@ -98,7 +98,7 @@ def clades_part(colourings: Colourings, clades: pd.DataFrame) -> Part:
     part |= Part(colourings=colourings.of_columns(columns, "sample"))
     cautions = verdict.cautions(result.model.health, result.stored(fields.REFERENCE))
     part.check = list(map(Finding, cautions))
-    if clades["split"].iloc[0] == UNTESTED:
+    if clades["split"].iloc[0] == NOT_TESTED:
         n_cells, n_tips = clades["n_cells"].iloc[0], clades["is_narrowest"].sum()
         part.found = [
             Finding(f"The tree of {n_cells:,} cells, from an older cellarbor."),

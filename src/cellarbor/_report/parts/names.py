@@ -6,11 +6,17 @@ import pandas as pd
 
 from cellarbor._analyses.naming.pipeline import LABEL, MARKER_TABLE, OWN_MARKERS, stored_names
 from cellarbor._model import fields
+from cellarbor._model.clades import USER
 from cellarbor._report.colourings import Colourings
 from cellarbor._report.names import given_names
 from cellarbor._report.part import Finding, Part
 
-_SOURCES = {LABEL: "your labels", MARKER_TABLE: "your marker genes", OWN_MARKERS: "its own markers"}
+_SOURCES = {
+    USER: "you",
+    LABEL: "your labels",
+    MARKER_TABLE: "your marker genes",
+    OWN_MARKERS: "its own markers",
+}
 
 
 def names_part(colourings: Colourings) -> Part:
@@ -18,7 +24,11 @@ def names_part(colourings: Colourings) -> Part:
     sources, given = stored_names(result)["source"], given_names(result)
     part = Part(facts={"Named by": sources.map(_SOURCES)})
     of_tips = sources[result.clades.is_tip]
-    ways = [f"{n:,} by {_SOURCES[s]}" for s in (LABEL, MARKER_TABLE) if (n := (of_tips == s).sum())]
+    ways = [
+        f"{n:,} by {_SOURCES[s]}"
+        for s in (USER, LABEL, MARKER_TABLE)
+        if (n := (of_tips == s).sum())
+    ]
     if ways:
         rest = "; the others go by their own markers" * (of_tips == OWN_MARKERS).any().item()
         part.found = [Finding(f"Clades are named: {' and '.join(ways)}{rest}.")]
