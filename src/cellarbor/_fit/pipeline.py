@@ -32,7 +32,7 @@ from cellarbor._fit.diffusion.paper_operator import PAPER_OPERATOR, paper_operat
 from cellarbor._fit.diffusion.transition_matrix import TRANSITIONS, transition_matrix
 from cellarbor._fit.embedding.genes import GENES, choose_genes
 from cellarbor._fit.embedding.integration import CORRECTION, INTEGRATED, integrate
-from cellarbor._fit.embedding.kinds import expression_of
+from cellarbor._fit.embedding.kinds import expression_of, totals_of
 from cellarbor._fit.embedding.pca import AXES, BATCH_MEANS, PCA, principal_components
 from cellarbor._fit.embedding.points import POINTS, prepare_points, usable_cells
 from cellarbor._fit.embedding.survey import INPUT, open_source
@@ -126,6 +126,7 @@ def diffuse(context: Context, dataset: Dataset, config: Config) -> Diffused:
         ),
         diffusion=diffusion,
         transform=components.transform if components else None,
+        totals=totals_of(expression),
         centres=landmarks.centres.read() if landmarks.centres else None,
         correction=integrated.correction if integrated else None,
     )

@@ -181,6 +181,11 @@ _of_model("transform.genes", "the names of the genes used", _text)
 _of_model("transform.columns", "their positions in the input")
 _of_model("transform.means", "their mean log-normalised values")
 _of_model("transform.axes", "genes × principal components")
+_of_model("totals.features", "the names of all that a cell's depth counted", _text, since=3)
+_of_model("totals.shares", "their mean shares of that depth", since=3)
+_of_model("totals.median", "the cells' total once normalised, without a logarithm", float, since=3)
+_of_model("totals.are_equal", "whether all cells had that total", bool, since=3)
+_of_model("totals.is_guess", "whether the base of the logarithm was unknown", bool, since=3)
 _of_model(
     "correction",
     "with `--integrate`: the soft clusters, and each batch's shifts",

@@ -11,6 +11,7 @@ from cellarbor._model.correction import Correction
 from cellarbor._model.diffusion import Diffusion
 from cellarbor._model.transform import Transform
 from cellarbor._model.tree import Tree
+from cellarbor._model.value_kinds import Totals
 
 LOW_RECALL = 0.25
 HIGH_DISTANCE_RATIO = 1.1
@@ -62,6 +63,8 @@ class Model:
     centres: np.ndarray | None = None
     correction: Correction | None = None
     """None unless batches were corrected."""
+    totals: Totals | None = None
+    """None without `transform`, for scaled values, and before format 3."""
 
     def __post_init__(self) -> None:
         if self.clades is not None and self.clades.accession is None:

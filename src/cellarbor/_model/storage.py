@@ -12,8 +12,15 @@ from cellarbor._model.diffusion import Diffusion
 from cellarbor._model.model import Model
 from cellarbor._model.transform import Transform
 from cellarbor._model.tree import Tree
+from cellarbor._model.value_kinds import Totals
 
-_PARTS = {"diffusion": Diffusion, "tree": Tree, "clades": Clades, "transform": Transform}
+_PARTS = {
+    "diffusion": Diffusion,
+    "tree": Tree,
+    "clades": Clades,
+    "transform": Transform,
+    "totals": Totals,
+}
 
 
 def model_fields(model: Model, key: str) -> Additions:

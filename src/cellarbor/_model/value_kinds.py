@@ -1,11 +1,14 @@
 """The scale of expression values: counts, normalised, logged or scaled; the base and the total."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from cellarbor._io.dataset import Dataset
+from cellarbor._numerics.diffusion.graph import with_values
 from cellarbor._numerics.preprocessing import log_base
 
 # The natural logarithm of a count stays far below this.
@@ -77,3 +80,32 @@ def scale_of(
     if is_shown_linear and total < _LARGEST_TOTAL_OF_SHARES:
         lift = max((log_base.molecules(cells) or USUAL_TOTAL) / total, 1)
     return Scale("normalised" if has_one_total else "counts", 0, total, has_one_total, lift=lift)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """What the depth of a run's cells was counted over, and what it was brought to."""
+
+    features: np.ndarray
+    shares: np.ndarray
+    """Each feature's mean share of a cell's total."""
+    median: float
+    """Of the normalised cells, without the logarithm."""
+    are_equal: bool
+    is_guess: bool
+    """As in `Scale`."""
+
+    @classmethod
+    def of(
+        cls, cells: sp.csr_matrix, features: pd.Index, unit: float, is_guess: bool = False
+    ) -> Self:
+        """From a sample of normalised cells, none of them empty."""
+        linear = with_values(cells, log_base.unlogged(cells.data, unit))
+        totals = log_base.totals(cells, unit)
+        return cls(
+            features.to_numpy(object),
+            (linear.T @ (1 / totals) / len(totals)).astype(np.float32),
+            float(np.median(totals)),
+            log_base.have_one_total(cells, unit),
+            is_guess,
+        )

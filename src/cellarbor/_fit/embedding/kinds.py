@@ -15,7 +15,7 @@ from cellarbor._io.fingerprints import fingerprint
 from cellarbor._io.matrix import Block, Matrix, canonical
 from cellarbor._model.selection import require_enough
 from cellarbor._model.transform import Normalisation
-from cellarbor._model.value_kinds import LARGEST_LOG_VALUE, USUAL_TOTAL, Scale
+from cellarbor._model.value_kinds import LARGEST_LOG_VALUE, USUAL_TOTAL, Scale, Totals
 from cellarbor._numerics.diffusion.graph import with_values
 
 logger = logging.getLogger("cellarbor")
@@ -154,3 +154,16 @@ def expression_of(source: Source, var: pd.DataFrame, asked: str) -> Expression:
     source = on_one_scale(source, kind)
     depth = float(np.median(source.survey.depth[keep]))
     return Expression(source, var, keep, Normalisation(kind, depth))
+
+
+def totals_of(expression: Expression | None) -> Totals | None:
+    """What a query needs to be normalised as these cells were."""
+    if expression is None or expression.normalisation.kind == "scaled":
+        return None
+    survey, normalisation = expression.source.survey, expression.normalisation
+    cells = survey.sample[expression.keep[survey.sampled]]
+    if not cells.nnz:
+        return None
+    is_guess = any(scale.is_guess for scale in survey.scales)
+    found = Totals.of(normalisation(cells), expression.var.index, 1.0, is_guess)
+    return replace(found, median=normalisation.depth) if normalisation.kind == "counts" else found

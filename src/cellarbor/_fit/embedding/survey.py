@@ -5,6 +5,7 @@ It runs every time, as only the content can tell whether stored work still belon
 
 import logging
 from collections import defaultdict
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -22,12 +23,12 @@ from cellarbor._io.blocks import row_blocks
 from cellarbor._io.dataset import Dataset
 from cellarbor._io.fingerprints import fingerprint
 from cellarbor._io.joining.stacked_dataset import StackedDataset
-from cellarbor._io.matrix import Matrix, Readers, canonical, readers
+from cellarbor._io.matrix import Block, Converted, Matrix, Readers, canonical, readers
 from cellarbor._model.config import Config
 from cellarbor._model.selection import chosen_cells, source_key
 from cellarbor._model.sizes import Work
 from cellarbor._model.value_kinds import scale_of, stated_unit
-from cellarbor._numerics.preprocessing.expression_rows import totals_and_least
+from cellarbor._numerics.preprocessing.expression_rows import of_genes, totals_and_least
 
 logger = logging.getLogger("cellarbor")
 
@@ -125,10 +126,11 @@ def survey(
     depth = np.concatenate([f["depth"] for f in found])
     sample = sp.vstack([f["sample"] for f in found], format="csr")
     filled, scales = np.flatnonzero(extremes.any(axis=1)).tolist(), []
+    width = dataset.matrix(key).shape[1]
     for number in filled if len(sampled) else ():
         file, own = files[number], extremes[number]
         cells = sample[slice(*np.searchsorted(sampled, edges[number : number + 2]))]
-        if own[2] and not own[0] and (whole := file.matrix(key)).shape[1] > matrix.shape[1]:
+        if own[2] and not own[0] and (whole := file.matrix(key)).shape[1] > width:
             # It was normalised with the genes that the join leaves out.
             first = np.arange(min(file.n_obs, _CELLS_OF_A_FILE))
             cells = canonical(fetch(context, whole, first, wide=True))
@@ -163,9 +165,18 @@ def _check_one_kind(key: str, survey: Survey, asked: str) -> None:
     logger.warning("%s is taken as %s in every file, though it looks like %s", key, asked, found)
 
 
-def open_source(context: Context, dataset: Dataset, config: Config) -> Source:
+def _columns_of(columns: np.ndarray, block: Block) -> sp.csr_matrix:
+    return of_genes(canonical(block), columns)
+
+
+def open_source(
+    context: Context, dataset: Dataset, config: Config, columns: np.ndarray | None = None
+) -> Source:
+    """With `columns`, in rising order, the matrix is read as if it had no others."""
     element = source_key(dataset, config)
     matrix = row_major(context, dataset.matrix(element))
+    if columns is not None:
+        matrix = Converted(matrix, partial(_columns_of, columns))
     chosen, is_expression = chosen_cells(dataset, config.within), not (config.rep or config.graph)
     found = survey(context, dataset, element, matrix, chosen if is_expression else None)
     if is_expression:
