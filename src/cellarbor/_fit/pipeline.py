@@ -14,7 +14,7 @@ from cellarbor._fit.clades.batch_mixing import batch_mixing, single_batch_share
 from cellarbor._fit.clades.disk import DISK, place_on_disk
 from cellarbor._fit.clades.islands import ISLANDS, find_islands
 from cellarbor._fit.clades.leaves import LEAVES, nest_leaves
-from cellarbor._fit.clades.markers import MARKERS, find_markers
+from cellarbor._fit.clades.markers import MARKERS, marker_fields
 from cellarbor._fit.clades.subclustering import GROUPS, groups_of_graph, groups_of_points
 from cellarbor._fit.clades.tree import TREE, clades_in, find_tree
 from cellarbor._fit.diffusion.ball import BALL, place_in_ball
@@ -208,9 +208,7 @@ def fit(context: Context, dataset: Dataset, config: Config) -> Additions:
     found: dict[fields.Field, Any] = {fields.CLADE: clades.column(tips), fields.LEAF: leaf_of_cell}
     if config.n_markers and len(clades) > 1:  # noqa: SIM102
         if expression := run.expression or expression_beside(context, dataset, config):
-            found[fields.MARKERS] = find_markers(
-                context, expression, clades, tips, config.n_markers
-            )
+            found |= marker_fields(context, expression, clades, tips, config.n_markers)
     if run.batches and run.neighbors:
         found[fields.MIXING] = batch_mixing(
             context, run.neighbors, run.nodes, run.batches, clades, tips

@@ -55,15 +55,18 @@ for _tag, _pattern in {
     )
 
 
-def read_settings(path: Path) -> dict[str, Any]:
+def read_yaml(path: Path) -> Any:
     try:
-        content = yaml.load(read_text(path, max_bytes=MAX_BYTES), _PlainLoader)
+        return yaml.load(read_text(path, max_bytes=MAX_BYTES), _PlainLoader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{path}{line}: {error.problem}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{path}: {str(error).splitlines()[0]}") from None
-    if not isinstance(content, dict | None):
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    if not isinstance(content := read_yaml(path), dict | None):
         raise InputError(f"{path} must hold lines of the form 'key: value'")
     return {
         str(key).lower().replace("-", "_"): value

@@ -108,12 +108,8 @@ LABEL = _field("obs/{key}_label", "after `map --label`: the label; missing if th
 LABEL_PROBABILITY = _field("obs/{key}_label_probability", "how probable that label is")
 NOVELTY = _field("obs/{key}_novelty", "after `map`: above 1, the reference lacks such cells")
 UNKNOWN = _field("obs/{key}_unknown", "after `map`: the group of an unknown cell; else missing")
-DOUBT = _field(
-    "obs/{key}_doubt", "after `audit`: from 0 to 1, the evidence against its label", of_clades=True
-)
-SUGGESTION = _field(
-    "obs/{key}_suggestion", "after `audit`: the label that other cells suggest", of_clades=True
-)
+DOUBT = _field("obs/{key}_doubt", "after `audit`: from 0 to 1, the evidence against its label")
+SUGGESTION = _field("obs/{key}_suggestion", "after `audit`: the label that other cells suggest")
 NAME = _field("obs/{key}_name", "after `name`, `audit` or `map`: the name of its clade")
 BALL = _field("obsm/X_{key}", "Poincaré-ball coordinates, curvature −1; NaN if excluded")
 DISK = _field(
@@ -173,6 +169,13 @@ GRAFT_SPLITS = _field(
     "uns/{key}/grafts/{n}", "if edit n is a graft: the clades of that branch", since=3
 )
 MARKERS = _field("uns/{key}/markers", "with expression: [each clade's markers](clades.md#markers)")
+PROFILES = _field(
+    "uns/{key}/profiles",
+    "with expression: groups × genes of sums, which give the markers after an edit",
+    encode=vars,
+    since=3,
+)
+PROFILE_OF_LEAF = _field("uns/{key}/profile_of_leaf", "each leaf's group in those", since=3)
 MIXING = _field("uns/{key}/mixing", "with `--integrate`: [how batches mix](batches.md), by clade")
 _of_model("centres", "each landmark's mean, among the points that were searched")
 _of_model("transform.kind", "what the expression values were taken as", str)

@@ -1,5 +1,8 @@
 """The genes that mark each clade, against its sister and against the rest, from all cells."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -12,7 +15,9 @@ from cellarbor._io.columns import as_stored
 from cellarbor._io.features import gene_names
 from cellarbor._io.fingerprints import array_key
 from cellarbor._io.matrix import Readers, dense, readers, with_labels
+from cellarbor._model import fields
 from cellarbor._model.clades import Clades
+from cellarbor._model.profiles import MOST_VALUES, Profiles
 from cellarbor._model.sizes import Sizes, Work
 from cellarbor._model.transform import Normalisation
 from cellarbor._numerics.preprocessing.gene_sums import GeneSums, log2_fold_change, marker_scores
@@ -61,13 +66,28 @@ def _sums(
 
 
 def _best(
-    parts: Parts, genes: slice, clades: Clades, sizes: np.ndarray, n: int, scaled: bool
+    parts: Parts, genes: slice, clades: Clades, sizes: np.ndarray, n: int, scaled: bool, keeps: bool
 ) -> Arrays:
     def total(name: str) -> np.ndarray:
         blocks = (read_sparse(parts, part, f"{name}{genes.start}") for part in range(len(parts)))
         return clades.summed_up(dense(sum(block.astype(float) for block in blocks)))
 
-    sums, seen, rows = total("sums"), total("seen"), []
+    totals = {name: total(name) for name in ("sums", "seen")}
+    kept = {name: own[clades.is_tip].astype(np.float32) for name, own in totals.items() if keeps}
+    return kept | {"rows": ranked(totals["sums"], totals["seen"], sizes, clades, n, scaled, genes)}
+
+
+def ranked(
+    sums: np.ndarray,
+    seen: np.ndarray,
+    sizes: np.ndarray,
+    clades: Clades,
+    n: int,
+    scaled: bool,
+    genes: slice,
+) -> np.ndarray:
+    """The best of these genes for each clade, from its totals, as rows for `as_table`."""
+    rows = []
     for clade in range(1, len(clades)):
         sister = clades.sister[clade]
         own, *others = (
@@ -87,18 +107,51 @@ def _best(
             ]
             columns = [clade, against, genes.start + best, score[best], *measures]
             rows.append(np.column_stack(np.broadcast_arrays(*columns)))
-    return {"rows": np.vstack(rows)}
+    return np.vstack(rows)
+
+
+def stripes_of(n_genes: int, clades: Clades) -> list[slice]:
+    return row_blocks(n_genes, max(_VALUES_IN_A_STRIPE // len(clades), 1))
+
+
+def as_table(
+    stripes: Iterable[np.ndarray], clades: Clades, genes: np.ndarray, n: int, is_scaled: bool
+) -> pd.DataFrame:
+    names = ["clade", "against", "gene", "score", "log2_fold_change", "share", "share_other"]
+    table = pd.DataFrame(np.empty((0, len(names))), columns=names)
+    for rows in stripes:
+        table = pd.concat([table, pd.DataFrame(rows, columns=names)])
+        table = table.sort_values(
+            [*names[:2], "score", "gene"], ascending=[True, True, False, True]
+        )
+        table = table.groupby(names[:2]).head(n)
+    labels = clades.ids, np.array(_AGAINST, object), genes
+    text = {
+        name: pd.Categorical(values[table[name].astype(int)].astype(str).astype(object))
+        for name, values in zip(names, labels, strict=False)
+    }
+    if is_scaled:  # values relative to a gene's mean give no fold change, and no zeros
+        table[names[4:]] = np.nan
+    return as_stored(table.astype(np.float32).assign(**text))
 
 
 def find_markers(
     context: Context, expression: Expression, clades: Clades, tips: np.ndarray, n_markers: int
 ) -> pd.DataFrame:
+    return marker_fields(context, expression, clades, tips, n_markers)[fields.MARKERS]
+
+
+def marker_fields(
+    context: Context, expression: Expression, clades: Clades, tips: np.ndarray, n_markers: int
+) -> dict[fields.Field, Any]:
+    """The markers and, unless they are too many, the sums behind them."""
     matrix, tips = expression.source.matrix, np.where(expression.keep, tips, np.int32(-1))
-    stripes = row_blocks(matrix.shape[1], max(_VALUES_IN_A_STRIPE // len(clades), 1))
+    stripes = stripes_of(matrix.shape[1], clades)
+    sizes = clades.summed_up(np.bincount(tips[tips >= 0], minlength=len(clades)))
+    keeps = clades.is_tip.sum() * matrix.shape[1] <= MOST_VALUES
     is_scaled = expression.normalisation.kind == "scaled"
 
     def build(stage: Stage) -> dict:
-        sizes = clades.summed_up(np.bincount(tips[tips >= 0], minlength=len(clades)))
         ranking = []
         for number, some in enumerate(row_blocks(len(stripes), _STRIPES_IN_A_PASS), start=1):
             shared = len(clades), expression.normalisation, stripes[some]
@@ -106,25 +159,29 @@ def find_markers(
             parts = stage.compute_parts(label := f"summing genes, pass {number}", _sums, tasks)
             stage.drop_when_committed(label)
             ranking += [
-                (parts, genes, clades, sizes, n_markers, is_scaled) for genes in stripes[some]
+                (parts, genes, clades, sizes, n_markers, is_scaled, keeps)
+                for genes in stripes[some]
             ]
         stage.compute_parts("ranking genes", _best, ranking)
         return {}
 
     inputs = expression.inputs | {"tips": array_key(tips), "ids": clades.ids, "n": n_markers}
-    names = ["clade", "against", "gene", "score", "log2_fold_change", "share", "share_other"]
-    table = pd.DataFrame(np.empty((0, len(names))), columns=names)
-    for part in context.stage(MARKERS, inputs, build).parts("ranking genes"):
-        table = pd.concat([table, pd.DataFrame(part["rows"], columns=names)])
-        table = table.sort_values(
-            [*names[:2], "score", "gene"], ascending=[True, True, False, True]
-        )
-        table = table.groupby(names[:2]).head(n_markers)
-    labels = clades.ids, np.array(_AGAINST, object), gene_names(expression.var)
-    text = {
-        n: pd.Categorical(v[table[n].astype(int)].astype(str).astype(object))
-        for n, v in zip(names, labels, strict=False)
+    parts, genes = (
+        context.stage(MARKERS, inputs, build).parts("ranking genes"),
+        gene_names(expression.var),
+    )
+    rows, kept = [], []
+    for part in parts:
+        rows.append(part["rows"])
+        kept += [(part["sums"], part["seen"])] if "sums" in part else []
+    found: dict[fields.Field, Any] = {
+        fields.MARKERS: as_table(rows, clades, genes, n_markers, is_scaled)
     }
-    if is_scaled:  # values relative to a gene's mean give no fold change, and no zeros
-        table[names[4:]] = np.nan
-    return as_stored(table.astype(np.float32).assign(**text))
+    if kept:
+        sums, seen = map(np.hstack, zip(*kept, strict=True))
+        counts = sizes[clades.is_tip], clades.n_cells[clades.is_tip]
+        found[fields.PROFILES] = Profiles(
+            genes.astype(str).astype(object), sums, seen, *counts, is_scaled
+        )
+        found[fields.PROFILE_OF_LEAF] = (np.cumsum(clades.is_tip) - 1)[clades.of_leaf]
+    return found
