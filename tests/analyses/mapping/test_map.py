@@ -8,7 +8,6 @@ from sklearn.metrics import roc_auc_score
 from support import saved
 
 from cellarbor import InputError
-from cellarbor._analyses.mapping import embedder
 from cellarbor._io import blocks
 from cellarbor._numerics.disk.fan import HUB
 
@@ -158,19 +157,6 @@ def test_logged_values_missing_genes_and_empty_cells(ca, query, atlas, caplog):
     assert np.isnan(ca.get.distances(query, [0, 5])[0]).all()
     assert accuracy(query[2:]) > 0.95
     assert query.obs["hdd_label"][query.obs["type"] == "X"].isna().mean() > 0.9
-
-
-def test_a_panel_of_genes_is_scaled_to_the_references_depth(atlas):
-    from cellarbor._io.dataset import HeldDataset
-    from cellarbor._model.result import Result
-
-    transform, panel = Result(HeldDataset(atlas)).model.transform, atlas.X[:, :180]
-    columns = embedder.Columns(
-        np.where(np.arange(300) < 180, np.arange(300), -1), transform.genes, False
-    )
-    found = embedder.projection_for(transform, columns, "counts", 1.0, lambda: panel)
-    assert found.values(panel).mean() == pytest.approx(transform.means[:180].mean(), rel=1e-3)
-    assert found.normalisation.depth == pytest.approx(np.median(panel.sum(axis=1).A1), rel=0.05)
 
 
 @pytest.mark.parametrize(

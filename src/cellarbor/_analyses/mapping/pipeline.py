@@ -40,7 +40,8 @@ def _markers(context: Context, request: MapRequest, query: Query, groups: Groups
         expression = expression_beside(context, request.query, request.config)
     else:
         normalisation = Normalisation(query.kind, float(np.median(query.source.survey.depth[keep])))
-        var = request.query.var(query.source.element)
+        var, kept = request.query.var(query.source.element), query.columns.kept
+        var = var if kept is None else var.iloc[kept]
         expression = Expression(query.source, var, keep, normalisation)
     return expression and group_markers(context, expression, groups, n_markers)
 
@@ -87,7 +88,7 @@ def _account(
         n_unknown=int(is_unknown.sum()),
         n_batches=len(query.batches) * request.corrects,
         n_genes=len(request.columns.at) if reference.model.transform else 0,
-        missing_genes=request.columns.missing.astype(object),
+        missing_genes=query.columns.missing.astype(object),
         groups=_group_table(request, groups, novelty, markers),
         markers=markers,
         label=request.options.label,

@@ -1,31 +1,34 @@
-"""The query, surveyed; and what a sample of it tells of its batches and its new types."""
+"""Opens a query, and fits its batch correction and its novelty on a sample of its cells."""
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cellarbor._analyses.mapping.atlas import Atlas, Sampled
 from cellarbor._analyses.mapping.calibration import Calibration, QuerySample
-from cellarbor._analyses.mapping.embedder import AsGiven, Embedder, Projection, projection_for
+from cellarbor._analyses.mapping.columns import Columns, measured_columns
+from cellarbor._analyses.mapping.embedder import AsGiven, Embedder, Projection
 from cellarbor._analyses.mapping.request import MapRequest
+from cellarbor._analyses.mapping.rescaling import QueryValues, reference_scale, rescaling_for
 from cellarbor._engine.context import Context
 from cellarbor._engine.parts import Arrays, Parts
-from cellarbor._engine.sampling import balanced_sample, fetch, sample_positions
+from cellarbor._engine.sampling import balanced_sample
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._errors import InputError
-from cellarbor._fit.embedding.kinds import settle_kind
+from cellarbor._fit.embedding.kinds import on_one_scale, settle_kind
 from cellarbor._fit.embedding.survey import open_source
 from cellarbor._fit.values import Source
 from cellarbor._io.fingerprints import array_key, fingerprint
 from cellarbor._io.matrix import Block, rows_read_at_once, spans, stack
 from cellarbor._model.batches import Batches, batches_in
 from cellarbor._model.correction import Correction
+from cellarbor._model.transform import Transform
+from cellarbor._model.value_kinds import Scale
 
 logger = logging.getLogger("cellarbor")
 
-_CELLS_FOR_A_DEPTH = 2000
 _CELLS_OF_A_BATCH = 500
 _FEWEST_SAMPLED, _MOST_SAMPLED = 10_000, 50_000
 _MOST_SAMPLED_VALUES = 2**27
@@ -38,36 +41,56 @@ class Query:
     key: str
     source: Source
     kind: str
+    columns: Columns
     embedder: Embedder
     batches: Batches
     """A cell that is all zeros has none, and is left out."""
 
 
+def _projection(
+    request: MapRequest, transform: Transform, source: Source, scale: Scale, batches: Batches
+) -> tuple[Projection, Columns]:
+    if (scale.kind == "scaled") != (transform.kind == "scaled"):
+        raise InputError(
+            f"the reference was built on {transform.kind} values, and the query holds {scale.kind} "
+            "ones; scaled values go only with scaled ones, so name another --layer"
+        )
+    batch = batches.of_cell[source.survey.sampled]
+    values = QueryValues(source.survey.sample[batch >= 0], scale)
+    reference = reference_scale(request.reference, transform)
+    columns = measured_columns(request.columns, reference, values, batch[batch >= 0])
+    rescaling, doubt = rescaling_for(reference, values, columns.of_features, columns.at)
+    if doubt:
+        logger.warning(doubt)
+    return Projection.of(transform, columns.at, rescaling), columns
+
+
 def open_query(context: Context, request: MapRequest) -> Query:
-    config, transform = request.config, request.reference.model.transform
-    source = open_source(context, request.query, config)
+    config, transform, columns = request.config, request.reference.model.transform, request.columns
+    source = open_source(context, request.query, config, columns.kept)
     zero_is_nothing = config.rep in (None, "X") or request.plain.metric == "cosine"
     keep = (source.survey.depth > 0) | (not zero_is_nothing)
     if not keep.any():
         raise InputError(f"{source.element} of {request.query.name} is all zeros")
     if not keep.all():
         logger.warning("%d all-zero cells are excluded; their leaf is -1", (~keep).sum())
-    kind, embedder = "embedding", AsGiven(request.columns.at)
-    projection = None
+    by = config.integrate if request.corrects else ()
+    batches = batches_in(request.query, by, keep, request.plain.matrix.shape[1])
+    kind, rescaled = "embedding", None
+    embedder: Embedder = AsGiven(columns.at)
     if transform:
-        kind, cells = settle_kind(source.survey, config.kind, source.element), np.flatnonzero(keep)
-
-        def some_cells() -> Block:
-            some = cells[sample_positions(len(cells), _CELLS_FOR_A_DEPTH, config.seed)]
-            return fetch(context, source.matrix, some, wide=True)
-
-        depth = float(np.median(source.survey.depth[keep]))
-        projection = projection_for(transform, request.columns, kind, depth, some_cells)
-    columns = config.integrate if request.corrects else ()
-    batches = batches_in(request.query, columns, keep, request.plain.matrix.shape[1])
-    scale = projection and projection.normalisation.depth
-    key = fingerprint([source.survey.key, array_key(request.columns.at), kind, scale, batches.key])
-    return Query(key, source, kind, projection or embedder, batches)
+        kind, first = (
+            settle_kind(source.survey, config.kind, source.element),
+            source.survey.scales[0],
+        )
+        source = on_one_scale(source, kind)
+        scale = replace(source.survey.scales[0], kind=kind, unit=first.unit)
+        embedder, columns = _projection(request, transform, source, scale, batches)
+        rescaled = embedder.rescaling.factor, embedder.rescaling.counted is None
+    key = fingerprint(
+        [source.survey.key, array_key(columns.of_features), kind, rescaled, batches.key]
+    )
+    return Query(key, source, kind, columns, embedder, batches)
 
 
 def _values(read: Callable[[], Block], at: np.ndarray, embedder: Embedder) -> Block:

@@ -9,7 +9,7 @@ import pandas as pd
 from cellarbor import kernels
 from cellarbor._analyses.embeddings import Embedding, plain_embedding
 from cellarbor._analyses.labelling import labels_of
-from cellarbor._analyses.mapping.embedder import Columns, match_columns
+from cellarbor._analyses.mapping.columns import Columns, match_columns
 from cellarbor._errors import InputError
 from cellarbor._io.dataset import Dataset
 from cellarbor._io.joining.stacked_dataset import StackedDataset
