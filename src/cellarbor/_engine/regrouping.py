@@ -67,7 +67,8 @@ def parsed(context: Context, matrix: MarketMatrix) -> Matrix:
         return {}
 
     [content] = context.map("reading the matrix", _content_key, [(matrix,)])
-    stage = context.stage(ENTRIES, {"matrix": content, "block": size}, build)
+    reading = [*matrix.shape, matrix.has_cells_in_rows]
+    stage = context.stage(ENTRIES, {"matrix": content, "as": reading, "block": size}, build)
     cells, genes, values = map(stage.rows, _COLUMNS)
     ranges = stage.parts("parsing").read(0)["cell_ranges"]
     return EntryRows((cells, genes, values), ranges, matrix.shape)

@@ -167,6 +167,10 @@ def spellings(var: pd.DataFrame) -> list[pd.Series]:
     return [features.ids, *index, *features.names[1:]]
 
 
+def has_ids(var: pd.DataFrame) -> bool:
+    return bool(_Features.of(var).ids.notna().any())
+
+
 def has_names(var: pd.DataFrame) -> bool:
     return not are_row_numbers(var.index) or any(way.notna().any() for way in spellings(var))
 

@@ -13,26 +13,37 @@ from cellarbor._errors import InputError
 from cellarbor._io.anndata.containers import check_exists, opened
 from cellarbor._io.anndata.file_dataset import FileDataset, is_read_by_element
 from cellarbor._io.dataset import Dataset, HeldDataset
-from cellarbor._io.formats import cell_ranger, loom, mudata, r_objects
+from cellarbor._io.formats import cell_ranger, conversions, loom, matrix_folder, mudata
 from cellarbor._io.formats.assembled_dataset import AssembledDataset
-from cellarbor._io.formats.cell_ranger_paths import files_in, is_count_matrix
+from cellarbor._io.formats.companions import is_market
+from cellarbor._io.formats.folders import Search
 from cellarbor._io.joining.stacked_dataset import StackedDataset
 
 logger = logging.getLogger("cellarbor")
 
 MOST_CELLS = 2**31 - 1
 _CONTAINER_SUFFIXES = (".h5ad", ".h5", ".h5mu", ".loom", ".zip")
-_FORMATS = "h5ad, zarr, h5mu, loom, Cell Ranger's .h5 and matrix folders, and edge lists"
+_FORMATS = "h5ad, zarr, h5mu, loom, Cell Ranger's .h5, Matrix Market, and edge lists"
 
 
 def input_files(paths: Sequence[Path]) -> list[Path]:
-    return [file for path in paths for file in files_in(Path(path))]
+    return [file for path in paths for file in Search().files_in(Path(path))]
+
+
+def _found_in(path: Path, modality: str | None) -> list[tuple[Path, str | None]]:
+    """Each file, with the modality that is still to be chosen in it."""
+    search = Search(modality)
+    files = search.files_in(path)
+    for note in search.notes:
+        logger.warning("%s", note)
+    return [(file, None if search.is_modality_used else modality) for file in files]
 
 
 def open_dataset(
     paths: Sequence[Path], modality: str | None = None, samples: Sequence[str] = ()
 ) -> Dataset:
-    paths = input_files(paths)
+    found = [file for path in paths for file in _found_in(Path(path), modality)]
+    paths = [path for path, _ in found]
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError("an input file is named twice")
     if samples and (len(samples) != len(paths) or len(paths) == 1 or not all(samples)):
@@ -40,7 +51,7 @@ def open_dataset(
             f"--samples takes one name for each of several inputs; it has {len(samples)} for "
             f"{', '.join(map(str, paths))}"
         )
-    files = [_open_file(path, modality) for path in paths]
+    files = [_open_file(*file) for file in found]
     if modality and not any(isinstance(file, AssembledDataset) for file in files):
         raise InputError("--modality goes with MuData or Cell Ranger input")
     dataset = files[0] if len(files) == 1 else StackedDataset(files, samples)
@@ -52,12 +63,14 @@ def open_dataset(
 def _open_file(path: Path, modality: str | None) -> Dataset:
     check_exists(path)
     suffix = path.suffix.lower()
-    if suffix in r_objects.R_SUFFIXES:
-        raise r_objects.refusal(path)
-    if is_count_matrix(path):
-        return cell_ranger.read_folder(path, modality)
+    if suffix in conversions.R_SUFFIXES:
+        raise conversions.refusal_of_r(path)
+    if is_market(path):
+        return matrix_folder.read_folder(path, modality)
     if path.is_file() and suffix not in _CONTAINER_SUFFIXES and not h5py.is_hdf5(path):
         advice = "; unpack it first" if suffix in (".gz", ".tar", ".tgz", ".bz2", ".xz") else ""
+        if {".csv", ".tsv", ".txt"} & {*path.suffixes[-2:]} and ".tar" not in path.suffixes:
+            advice += f" if it lists edges. {conversions.advice_on_a_table(path)}"
         raise InputError(f"{path} is none of the formats that are read, {_FORMATS}{advice}")
     with opened(path) as root:
         if mudata.is_mudata(root):

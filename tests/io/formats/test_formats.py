@@ -215,3 +215,23 @@ def test_every_published_file_runs(cli, public_data, tmp_path):
     for path in paths:
         cli("run", path, "-o", tmp_path / "out.h5ad", "--overwrite")
         assert read(tmp_path / "out.h5ad").obs["hdd_leaf"].nunique() > 1
+
+
+@pytest.mark.parametrize("heading", ["gene", "gene_symbol", "my_index", "Accession"])
+def test_looms_are_joined_by_their_names_under_any_heading(tmp_path, heading):
+    paths, names = [tmp_path / "a.loom", tmp_path / "b.loom"], np.array([*"ABCDEF"], "S")
+    for path, order in zip(paths, (np.arange(6), np.arange(6)[::-1]), strict=True):
+        with h5py.File(path, "w") as file:
+            file["matrix"], file["col_attrs/barcode"] = COUNTS.T[order], BARCODES
+            file[f"row_attrs/{heading}"], file["row_attrs/Chromosome"] = names[order], ["1"] * 6
+    found = passed_through(paths, tmp_path / "out.h5ad")
+    assert (found.X.toarray() == np.vstack([COUNTS, COUNTS])).all()
+    assert (found.var_names.tolist(), found.obs_names[0]) == ([*"ABCDEF"], BARCODES[0])
+
+
+def test_mudata_without_a_map_of_its_cells_matches_them_by_name(tmp_path):
+    rna = cells(12, n_genes=8)
+    with h5py.File(tmp_path / "a.h5mu", "w") as file, quietly():
+        anndata.io.write_elem(file.require_group("mod"), "RNA", rna)
+        write_small(file, "obs", pd.DataFrame({"n": range(13)}, ["other", *rna.obs_names[::-1]]))
+    assert open_dataset([tmp_path / "a.h5mu"]).column("n").tolist() == list(range(12, 0, -1))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from cellarbor._errors import InputError
 from cellarbor._io.edges.cells import SOURCES, TARGETS, WEIGHTS
 from cellarbor._io.edges.weights import is_number
+from cellarbor._io.formats.conversions import advice_on_a_table
 from cellarbor._io.tables.table import Table, fold
 
 _DISTANCES = ("distance", "dist", "length", "cost", "p", "pvalue", "pval", "padj", "fdr")
@@ -74,7 +75,7 @@ def _could_be_numbered(table: Table) -> bool:
 def _unknown_columns(table: Table) -> InputError:
     shown = ", ".join(map(repr, (table.header or table.rows[0])[:_COLUMNS_LISTED]))
     if table.width > _COLUMNS_LISTED:
-        shown += ", … A table of expression must first be saved as .h5ad"
+        shown += f", … {advice_on_a_table(table.path)}"
     return InputError(
         f"cannot tell which of the {table.width} columns of {table.path} hold the edges; give "
         "--edge-columns SOURCE,TARGET or SOURCE,TARGET,WEIGHT, by heading or by position from 1. "

@@ -15,7 +15,7 @@ from cellarbor._io.anndata.containers import blamed
 from cellarbor._io.edges.cells import read_cells
 from cellarbor._io.edges.columns import choose_columns, describe
 from cellarbor._io.edges.weights import decimal_mark, read_weights
-from cellarbor._io.formats.cell_ranger_paths import is_count_matrix
+from cellarbor._io.formats.folders import is_count_matrix
 from cellarbor._io.look_alikes import warn_of_look_alikes
 from cellarbor._io.read_options import EdgeForm
 from cellarbor._io.tables.labels import read_labels
@@ -83,8 +83,8 @@ def _read_matrix_market(path: Path, text: str) -> tuple[list[str], sp.csr_matrix
         n_rows, n_columns, n_entries, form, *_ = scipy.io.mminfo(io.BytesIO(content))
         if n_rows != n_columns:
             raise InputError(
-                f"{path} is {n_rows:,} × {n_columns:,}, so it is no graph; if it holds genes × "
-                "cells, name it matrix.mtx, with barcodes.tsv and features.tsv beside it"
+                f"{path} is {n_rows:,} × {n_columns:,}, so it is no graph; if it holds counts, "
+                "name it matrix.mtx, with barcodes.tsv and features.tsv beside it"
             )
         if n_rows > MOST_DECLARED_NODES or n_entries > len(content):
             raise ValueError(f"it declares {n_rows:,} nodes and {n_entries:,} edges")

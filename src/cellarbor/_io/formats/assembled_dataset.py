@@ -1,5 +1,6 @@
 """Cells from a format other than AnnData: annotations in memory, matrices left in the file."""
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,18 @@ import anndata
 import pandas as pd
 
 from cellarbor._io.dataset import HeldDataset
+from cellarbor._io.features import has_ids
 from cellarbor._io.matrix import Matrix
+
+
+def annotated(var: pd.DataFrame, **parts: Any) -> anndata.AnnData:
+    """A repeated gene gets -1, as in scanpy. If no ID tells them apart, a column says so."""
+    if var.index.has_duplicates and not has_ids(var):
+        var = var.assign(gene_symbols=var.index)
+    with warnings.catch_warnings(action="ignore"):  # about the repeated names
+        annotations = anndata.AnnData(var=var.copy(), **parts)
+        annotations.var_names_make_unique()
+    return annotations
 
 
 class AssembledDataset(HeldDataset):

@@ -1,31 +1,28 @@
-"""Cell Ranger's .h5 files and matrix folders, with the names that scanpy gives their parts."""
+"""Reading Cell Ranger's .h5 files, and sorting their features by kind as scanpy names them."""
 
 import logging
 import re
-import warnings
 from pathlib import Path
 from typing import Any
 
-import anndata
 import numpy as np
 import pandas as pd
 
 from cellarbor._errors import InputError
-from cellarbor._io.anndata.containers import blamed, is_group
+from cellarbor._io.anndata.containers import is_group
 from cellarbor._io.anndata.elements import check_sparse
 from cellarbor._io.anndata.file_matrix import FileMatrix
-from cellarbor._io.formats.assembled_dataset import AssembledDataset
-from cellarbor._io.formats.cell_ranger_paths import beside
-from cellarbor._io.formats.matrix_market import MarketMatrix
+from cellarbor._io.dataset import features_key
+from cellarbor._io.formats.assembled_dataset import AssembledDataset, annotated
+from cellarbor._io.formats.companions import with_metadata
 from cellarbor._io.formats.modalities import choose_modality
 from cellarbor._io.matrix import Densified, Matrix, StackedMatrix
-from cellarbor._io.tables.labels import read_labels, with_numbers
-from cellarbor._io.tables.table import cleaned
+from cellarbor._io.tables.table import fold
 
 logger = logging.getLogger("cellarbor")
 
-METADATA = "metadata.csv"
 MOST_OTHER_FEATURES = 1000
+_UNFILTERED = re.compile(r"raw_(feature|gene)_bc|(Gene\w*/raw|(DGE|counts)_unfiltered)/")
 _VAR_NAMES = {"id": "gene_ids", "genes": "gene_ids", "feature_type": "feature_types"}
 
 
@@ -51,41 +48,24 @@ def read_h5(path: Path, root: Any, modality: str | None) -> AssembledDataset:
         var = pd.DataFrame({"genes": _values(group["genes"])}, _values(group["gene_names"]))
     obs = pd.DataFrame(index=_values(group["barcodes"]))
     var = var.rename(columns=_VAR_NAMES).rename_axis(None)
-    return _assemble(path, matrix, obs, var, modality if len(groups) == 1 else None)
+    return assemble(path, matrix, obs, var, None if fold(key) == fold(modality or "") else modality)
 
 
 def _values(array: Any) -> np.ndarray:
     return array[:] if array.dtype.kind in "biuf" else array.asstr("utf-8")[:]
 
 
-def read_folder(path: Path, modality: str | None) -> AssembledDataset:
-    """`path` is the matrix.mtx."""
-    matrix = MarketMatrix.of(path)
-    obs = pd.DataFrame(index=_names_beside(path, "barcodes.tsv")[0].to_numpy())
-    features = _names_beside(path, "features.tsv", "genes.tsv")
-    if features.shape[1] == 1 and features[0].str.contains("[,;]").all():
-        raise InputError(
-            f"the features beside {path} are separated by commas or semicolons; save them with "
-            "tabs, as Cell Ranger does"
-        )
-    var = features.reindex(columns=[0, 2]).dropna(axis=1)
-    var = var.rename(columns={0: "gene_ids", 2: "feature_types"})
-    var.index = features[min(1, features.shape[1] - 1)].to_numpy()
-    if (metadata := beside(path, METADATA)) and metadata.suffix == ".csv":
-        obs = with_numbers(read_labels(metadata, obs.index, "cells").reindex(obs.index))
-    return _assemble(path, matrix, obs, var, modality)
+def _of_genome(var: pd.DataFrame, kinds: dict, modality: str | None) -> np.ndarray:
+    """The genes of the genome that `modality` names, if it names one."""
+    if modality is None or "genome" not in var:
+        return np.empty(0, int)
+    is_asked = var["genome"].astype(str).map(fold) == fold(modality)
+    if len(kinds) > 1:
+        is_asked &= var["feature_types"] == "Gene Expression"
+    return np.flatnonzero(is_asked)
 
 
-def _names_beside(matrix: Path, *names: str) -> pd.DataFrame:
-    path = beside(matrix, *names)
-    if path is None:
-        raise InputError(f"{matrix} needs its {' or '.join(names)} beside it")
-    with blamed(f"{path} is not a readable table of names"):
-        table = pd.read_csv(path, sep="\t", header=None, dtype=object, na_filter=False)
-        return table.map(cleaned).astype(object)
-
-
-def _assemble(
+def assemble(
     path: Path, matrix: Matrix, obs: pd.DataFrame, var: pd.DataFrame, modality: str | None
 ) -> AssembledDataset:
     if matrix.shape != (len(obs), len(var)):
@@ -93,11 +73,14 @@ def _assemble(
             f"{path} holds {matrix.shape[1]:,} features × {matrix.shape[0]:,} barcodes, but "
             f"{len(var):,} features and {len(obs):,} barcodes are named"
         )
-    if re.search("raw_(feature|gene)_bc", "/".join(path.parts[-3:])):
+    if _UNFILTERED.search("/".join(path.parts[-3:])):
         logger.warning("%s holds empty droplets too; the cells are in the filtered matrix", path)
     matrices, uns = {"X": matrix}, {}
     kinds = var.groupby("feature_types", sort=False).indices if "feature_types" in var else {}
-    if len(kinds) > 1 or (kinds and modality):
+    if len(genome := _of_genome(var, kinds, modality)):
+        matrices["X"], var = StackedMatrix((matrix,), (genome,)), var.iloc[genome]
+    elif len(kinds) > 1 or modality:
+        kinds = kinds or {"Gene Expression": np.arange(len(var))}
         chosen = choose_modality(path, list(kinds), modality)
         for kind, columns in kinds.items():
             part, name = StackedMatrix((matrix,), (columns,)), re.sub(r"\W+", "_", kind.lower())
@@ -105,13 +88,12 @@ def _assemble(
                 matrices["X"] = part
             elif len(columns) <= MOST_OTHER_FEATURES:
                 matrices[f"obsm/{name}"] = Densified(part)
-                uns[f"{name}_features"] = var.iloc[columns]
+                uns[features_key(name)] = var.iloc[columns]
             else:
                 logger.warning("%s: its %d features of %s are left out", path, len(columns), kind)
         var = var.iloc[kinds[chosen]]
-    with warnings.catch_warnings(action="ignore"):  # about the repeated names, mended below
-        annotations = anndata.AnnData(obs=obs, var=var.copy(), uns=uns)
-        annotations.var_names_make_unique()
-    dataset = AssembledDataset(annotations, path, matrices)
+    dataset = AssembledDataset(
+        annotated(obs=with_metadata(obs, path), var=var, uns=uns), path, matrices
+    )
     dataset.has_bare_barcodes = True
     return dataset

@@ -1,12 +1,10 @@
-"""Loom files. anndata's reader would hold every layer, and would take `spliced` for X."""
+"""Reading loom files in blocks. anndata's reader holds all, and takes `spliced` for X."""
 
 import html
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import anndata
 import h5py
 import numpy as np
 import pandas as pd
@@ -16,11 +14,13 @@ from cellarbor._errors import InputError
 from cellarbor._io.anndata.containers import is_group, opened, reading
 from cellarbor._io.anndata.elements import is_numeric
 from cellarbor._io.anndata.file_matrix import FileMatrix
-from cellarbor._io.formats.assembled_dataset import AssembledDataset
+from cellarbor._io.features import ID_HEADINGS, NAME_HEADINGS, SYMBOL_HEADINGS, are_row_numbers
+from cellarbor._io.formats.assembled_dataset import AssembledDataset, annotated
 from cellarbor._io.matrix import split_rows
+from cellarbor._io.tables.labels import CELL_HEADINGS
+from cellarbor._io.tables.table import fold
 
-_CELL_NAMES = ("CellID", "obs_names", "cell_names", "colnames")
-_GENE_NAMES = ("Gene", "var_names", "gene_names", "rownames", "Accession")
+_GENE_HEADINGS = ("gene", "varnames", *SYMBOL_HEADINGS, *NAME_HEADINGS, *ID_HEADINGS)
 _CELLS_DENSE_AT_ONCE = 512
 
 
@@ -45,20 +45,18 @@ def read_loom(path: Path, root: Any) -> AssembledDataset:
     for key in keys.values():
         if not is_numeric(root[key]) or root[key].shape != (n_genes, n_cells):
             raise InputError(f"{key} in {path} is not a matrix of numbers for every gene and cell")
-    obs, obsm = _annotations(root["col_attrs"], _CELL_NAMES, n_cells)
-    var, varm = _annotations(root.get("row_attrs", {}), _GENE_NAMES, n_genes)
+    obs, obsm = _annotations(root["col_attrs"], CELL_HEADINGS, n_cells)
+    var, varm = _annotations(root.get("row_attrs", {}), _GENE_HEADINGS, n_genes)
     attributes = {**root.attrs, **{k: v[()] for k, v in root.get("attrs", {}).items()}}
-    with warnings.catch_warnings(action="ignore"):  # about the repeated names, mended below
-        annotations = anndata.AnnData(
-            obs=obs,
-            var=var,
-            obsm=obsm,
-            varm=varm,
-            obsp=_graphs(root.get("col_graphs", {}), n_cells),
-            varp=_graphs(root.get("row_graphs", {}), n_genes),
-            uns={"loom": {name: _decoded(value)[()] for name, value in attributes.items()}},
-        )
-        annotations.var_names_make_unique()
+    annotations = annotated(
+        obs=obs,
+        var=var,
+        obsm=obsm,
+        varm=varm,
+        obsp=_graphs(root.get("col_graphs", {}), n_cells),
+        varp=_graphs(root.get("row_graphs", {}), n_genes),
+        uns={"loom": {name: _decoded(value)[()] for name, value in attributes.items()}},
+    )
     matrices = {
         element: LoomMatrix(path.absolute(), key, (n_cells, n_genes), "loom", n_cells * n_genes)
         for element, key in keys.items()
@@ -77,6 +75,16 @@ def _text(value: bytes | str) -> str:
     return html.unescape(text) if "&#" in text else text
 
 
+def _key(columns: dict[str, np.ndarray], headings: tuple[str, ...]) -> str | None:
+    """The attribute that names the rows. anndata writes an index under whatever name it has."""
+    headed = [name for heading in headings for name in columns if fold(name) == heading]
+    text = [name for name, values in columns.items() if values.dtype == object]
+    usual = [name for name in headed if 2 * len(set(columns[name])) > len(columns[name])]
+    distinct = [name for name in text if len(set(columns[name])) == len(columns[name])]
+    candidates = usual + distinct
+    return next((n for n in candidates if not are_row_numbers(columns[n])), next(iter(usual), None))
+
+
 def _annotations(group: Any, names: tuple[str, ...], size: int) -> tuple[pd.DataFrame, dict]:
     """The columns, and apart from them what has several values for each row."""
     columns, wide = {}, {}
@@ -91,7 +99,8 @@ def _annotations(group: Any, names: tuple[str, ...], size: int) -> tuple[pd.Data
             wide[key] = values
         else:
             columns[key] = values
-    named = next((columns.pop(name) for name in names if name in columns), np.arange(size))
+    key = _key(columns, names)
+    named = np.arange(size) if key is None else columns.pop(key)
     index = pd.Index(list(map(str, named)), dtype=object)
     wide = {k: v.set_axis(index) if isinstance(v, pd.DataFrame) else v for k, v in wide.items()}
     return pd.DataFrame(columns, index), wide

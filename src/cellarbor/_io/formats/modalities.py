@@ -9,7 +9,12 @@ from cellarbor._io.tables.table import fold
 
 logger = logging.getLogger("cellarbor")
 
-_EXPRESSION = ("rna", "gex", "geneexpression")
+_EXPRESSION = ("rna", "gex", "geneexpression", "expression", "mrna")
+# As `fold` spells them.
+KNOWN_KINDS = {
+    *(*_EXPRESSION, "antibodycapture", "crisprguidecapture", "multiplexingcapture", "peaks"),
+    *("antigencapture", "proteinexpression", "adt", "hto", "atac"),
+}
 
 
 def choose_modality(path: Path, names: Sequence[str], asked: str | None) -> str:

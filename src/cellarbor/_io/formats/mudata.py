@@ -7,6 +7,7 @@ from typing import Any
 
 import anndata
 import numpy as np
+import pandas as pd
 
 from cellarbor._io.anndata.containers import attribute_list, is_group
 from cellarbor._io.anndata.elements import read_element
@@ -26,7 +27,8 @@ def is_mudata(root: Any) -> bool:
 
 
 def read_mudata(path: Path, root: Any, modality: str | None) -> AssembledDataset:
-    names = list(dict.fromkeys([*attribute_list(root["mod"], "mod-order"), *root["mod"]]))
+    ordered = dict.fromkeys([*attribute_list(root["mod"], "mod-order"), *root["mod"]])
+    names = [name for name in ordered if name in root["mod"]]
     name = choose_modality(path, names, modality)
     group, prefix = root["mod"][name], f"mod/{name}"
     check_element(group)
@@ -56,13 +58,26 @@ def _entries(group: Any, *mappings: str) -> list[str]:
     return [f"{name}/{key}" for name in mappings if name in group for key in group[name]]
 
 
+def _places(root: Any, modality: str, everyone: pd.Index, own: pd.Index) -> np.ndarray:
+    """For each cell of the whole, its position in the modality, from 1; 0 if it is not there."""
+    if "obsmap" in root and modality in root["obsmap"]:
+        return np.ravel(root["obsmap"][modality][:]).astype(np.int64)
+    # MuDataSeurat writes no such map.
+    if everyone.equals(own):
+        return np.arange(1, len(own) + 1)
+    is_plain = everyone.is_unique and own.is_unique
+    return own.get_indexer(everyone) + 1 if is_plain else np.zeros(len(everyone), np.int64)
+
+
 def _add_shared(
     dataset: AssembledDataset, matrices: dict[str, Matrix], root: Any, modality: str
 ) -> None:
     """Such as the cell types and a joint embedding, for the cells that this modality has."""
     adata, path = dataset.adata, dataset.paths[0]
-    # For each cell of the whole, its position in the modality, from 1; 0 if it is not there.
-    place = np.ravel(root["obsmap"][modality][:]).astype(np.int64)
+    if "obs" not in root:
+        return
+    shared = read_element(root["obs"])
+    place = _places(root, modality, shared.index, adata.obs_names)
     rows = np.argsort(place, kind="stable")[np.count_nonzero(place == 0) :]
     if len(rows) != dataset.n_obs:
         logger.warning("%s: the shared annotations are left out, as they lack some cells", path)
@@ -71,7 +86,7 @@ def _add_shared(
     def free(group: str, name: str) -> str:
         return _SHARED_PREFIX + name if name in dataset.keys(group) else name
 
-    for name, column in read_element(root["obs"]).iloc[rows].set_axis(adata.obs_names).items():
+    for name, column in shared.iloc[rows].set_axis(adata.obs_names).items():
         if name not in adata.obs or not column.equals(adata.obs[name]):
             adata.obs[free("obs", name)] = column.array
     for name, value in (read_element(root["uns"]) if "uns" in root else {}).items():

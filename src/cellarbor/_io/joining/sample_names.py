@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 _SUFFIXES = re.compile(r"(\.(h5ad|h5mu|h5|loom|zarr|zip|mtx|gz))+$", re.IGNORECASE)
-# Cell Ranger gives the files and folders of every sample these names.
+# Cell Ranger and its peers give the files and folders of every sample these names.
 _OF_EVERY_SAMPLE = re.compile(
-    r"^(outs|count)$|(^|[._-])(sample_)?((filtered|raw)_(feature|gene)_bc_)?matri(x|ces)(_h5)?$"
+    r"^(outs|count|filtered|raw|Gene(Full\w*)?|(DGE|counts)_(un)?filtered|DGE|alevin|af_quant"
+    r"|quants_mat|cells_x_genes.*|(binned|segmented)_outputs|square_\d+um|all-sample|all-well)$"
+    r"|[._-]?Solo\.out$|(^|[._-])(sample_)?((filtered|raw)_)?"
+    r"((feature|gene)_(bc|cell)_|cell_feature_|count_)?matri(x|ces)(_h5)?$"
 )
 
 
