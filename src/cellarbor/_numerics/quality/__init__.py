@@ -1,0 +1,1 @@
+"""Quality control: empty droplets, dying cells and doublets."""
