@@ -19,7 +19,7 @@ def sizes(n_cells=1_000_000, **settings):
 
 def test_every_step_has_a_time_in_the_order_of_a_run():
     order = ["start", *(step.name for step in (*FITTING_STEPS, SCORES)), "output"]
-    runs = sizes(integrate="donor", levels="type"), sizes(5000, rep="E", method="exact")
+    runs = sizes(integrate="donor", levels="type", qc=True), sizes(5000, rep="E", method="exact")
     planned = [list(stage_seconds(size, 2)) for size in runs]
     assert {name for own in planned for name in own} == set(order)
     assert all(min(stage_seconds(size, 2).values()) > 0 for size in runs)

@@ -3,6 +3,7 @@
 import logging
 
 from cellarbor._errors import InputError
+from cellarbor._fit.quality_control import check_quality_settings
 from cellarbor._io.dataset import Dataset
 from cellarbor._io.features import require_names
 from cellarbor._io.joining.stacked_dataset import StackedDataset
@@ -47,6 +48,7 @@ def check_input(dataset: Dataset, config: Config) -> None:
     check_key_is_ours(dataset, config.key)
     if config.batch:
         dataset.require("obs", config.batch)
+    check_quality_settings(dataset, config)
     chosen = chosen_cells(dataset, config.within)
     check_batches(dataset, config, chosen)
     n_chosen = int(chosen.sum())

@@ -36,6 +36,8 @@ from cellarbor._fit.embedding.kinds import expression_of, totals_of
 from cellarbor._fit.embedding.pca import AXES, BATCH_MEANS, PCA, principal_components
 from cellarbor._fit.embedding.points import POINTS, prepare_points, usable_cells
 from cellarbor._fit.embedding.survey import INPUT, open_source
+from cellarbor._fit.quality.screening import SCREENING, Screening
+from cellarbor._fit.quality_control import passing, screen, screening_fields
 from cellarbor._fit.values import (
     Components,
     Expression,
@@ -62,7 +64,7 @@ from cellarbor._model.storage import model_fields
 logger = logging.getLogger("cellarbor")
 
 FITTING_STEPS = (
-    *(INPUT, GENES, BATCH_MEANS, AXES, PCA, CORRECTION, INTEGRATED),
+    *(INPUT, SCREENING, GENES, BATCH_MEANS, AXES, PCA, CORRECTION, INTEGRATED),
     *(POINTS, NEIGHBORS, GRAPH, LANDMARKS, TRANSITIONS),
     *(OPERATOR, PAPER_OPERATOR, DISTANCES, ISLANDS, GROUPS, LEAVES, LEAF_DISTANCES),
     *(TREE, MARKERS, DISK, BALL),
@@ -84,12 +86,16 @@ class Diffused:
     neighbors: Neighbors | None
     batches: Batches | None
     """Those that were corrected for."""
+    screening: Screening | None
 
 
 def diffuse(context: Context, dataset: Dataset, config: Config) -> Diffused:
-    source = open_source(context, dataset, config)
+    unscreened = open_source(context, dataset, config)
+    source = passing(unscreened, screening := screen(context, dataset, config, unscreened))
     expression = components = to_correct = integrated = points = neighbors = None
     health: dict[str, Any] = {"n_cells": dataset.n_obs}
+    if screening:
+        health["n_set_aside"] = int(unscreened.chosen.sum() - source.chosen.sum())
     if config.graph:
         nodes, graph = given_graph(context, source)
         landmarks = coarsen_graph(context, graph, config)
@@ -131,7 +137,16 @@ def diffuse(context: Context, dataset: Dataset, config: Config) -> Diffused:
         correction=integrated.correction if integrated else None,
     )
     return Diffused(
-        model, nodes, landmarks, steps, expression, components, points, neighbors, to_correct
+        model,
+        nodes,
+        landmarks,
+        steps,
+        expression,
+        components,
+        points,
+        neighbors,
+        to_correct,
+        screening,
     )
 
 
@@ -228,4 +243,5 @@ def fit(context: Context, dataset: Dataset, config: Config) -> Additions:
         | fields.additions_of(key, found)
         | _cell_fields(context, run, config)
         | Additions(obs=cuts)
+        | screening_fields(run.screening, key)
     )

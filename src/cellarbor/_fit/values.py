@@ -37,6 +37,11 @@ class Survey:
     sampled: np.ndarray
     sample: sp.csr_matrix
     """Those rows of expression: some of the chosen cells, and some of each file."""
+    n_genes: np.ndarray
+    """In each row of expression."""
+    mito_genes: np.ndarray
+    mitochondrial: np.ndarray
+    """Each row's sum of those; empty if there are none."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The settings of an analysis: the science, no resources. The command's options follow from it."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -26,6 +27,36 @@ def _choice_of_cells(text: str) -> str:
     return text
 
 
+def limits_by_sample(text: str | None) -> dict[str, float]:
+    """From "500,lane3=200". The limit for all other samples is under the empty name."""
+    items = [item.rpartition("=") for item in _as_list(text or "")]
+    try:
+        limits = {name.strip(): float(value) for name, _, value in items}
+    except ValueError:
+        limits = {}
+    if text is not None and not 0 < len(limits) == len(items):
+        raise ValueError(f"give one number, or SAMPLE=NUMBER for some samples, not {text!r}")
+    return limits
+
+
+def _as_limits(value: Any) -> Any:
+    return ",".join(f"{k}={v}" for k, v in value.items()) if isinstance(value, dict) else value
+
+
+def _limits(most: float) -> Callable[[str], str]:
+    def check(text: str) -> str:
+        for limit in limits_by_sample(text).values():
+            if not 0 <= limit <= most:
+                share = ", so that 20% is 0.2" * (most == 1)
+                raise ValueError(f"a limit is from 0 to {most:,.0f}{share}; not {limit:g}")
+        return text
+
+    return check
+
+
+Limits = Annotated[str, BeforeValidator(_as_limits), AfterValidator(_limits(10**9))]
+Shares = Annotated[str, BeforeValidator(_as_limits), AfterValidator(_limits(1))]
+QC_LIMITS = ("min_molecules", "min_genes", "max_mito", "max_doublet_score")
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Counts = Annotated[tuple[Annotated[int, Field(ge=1)], ...], BeforeValidator(_as_list)]
 
@@ -94,7 +125,19 @@ class Config(ReferenceConfig):
     within: Annotated[str, AfterValidator(_choice_of_cells)] | None = None
     """Run on part of the cells: a clade's ID, accession or name, or COLUMN=VALUE[,VALUE...]."""
     sample: str | None = None
-    """The obs column of samples, to say how many hold each clade; by default the batch."""
+    """The obs column of samples, for --qc and to say how many hold each clade."""
+    qc: bool = False
+    """Set empty droplets, dying cells and doublets aside first, sample by sample."""
+    mito_genes: Names = ()
+    """The mitochondrial genes, if not MT-*: names, IDs, patterns, a var column, or 'none'."""
+    min_molecules: Limits | None = None
+    """With --qc, a fixed limit in place of the search for empty droplets and shallow cells."""
+    min_genes: Limits | None = None
+    """With --qc, the fewest genes that a cell must have; by default any."""
+    max_mito: Shares | None = None
+    """With --qc, a fixed limit on the mitochondrial share, such as 0.2; 1 keeps all."""
+    max_doublet_score: Shares | None = None
+    """With --qc, cells above this are doublets; by default 0.5, and 1 keeps all."""
     n_genes: int = Field(2000, ge=2, le=10_000)
     """Variable genes kept for PCA."""
     n_pcs: int = Field(50, ge=2, le=1000)
@@ -139,6 +182,8 @@ class Config(ReferenceConfig):
             raise ValueError(f"give only one of {' and '.join(given)}")
         if self.graph and self.integrate:
             raise ValueError("integrate corrects coordinates, and a graph has none")
+        if not self.qc and (given := [n for n in QC_LIMITS if getattr(self, n) is not None]):
+            raise ValueError(f"{given[0]} is a limit of quality control, so give --qc too")
         return self
 
 

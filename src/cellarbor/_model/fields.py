@@ -111,6 +111,18 @@ UNKNOWN = _field("obs/{key}_unknown", "after `map`: the group of an unknown cell
 DOUBT = _field("obs/{key}_doubt", "after `audit`: from 0 to 1, the evidence against its label")
 SUGGESTION = _field("obs/{key}_suggestion", "after `audit`: the label that other cells suggest")
 NAME = _field("obs/{key}_name", "after `name`, `audit` or `map`: the name of its clade")
+MOLECULES = _field("obs/{key}_molecules", "from counts: its molecules", since=3)
+GENES = _field("obs/{key}_genes", "from counts: the genes that it has any of", since=3)
+MITO_SHARE = _field(
+    "obs/{key}_mito_share", "with such genes: the mitochondrial share of its molecules", since=3
+)
+SUSPECT = _field(
+    "obs/{key}_suspect", "if any clade looks poor: [what its clade looks like](quality.md)", since=3
+)
+QC = _field("obs/{key}_qc", "with `--qc`: `pass`, or [why it was set aside](quality.md)", since=3)
+DOUBLET_SCORE = _field(
+    "obs/{key}_doublet_score", "with `--qc`: the chance of a doublet; 0 if not scored", since=3
+)
 BALL = _field("obsm/X_{key}", "Poincaré-ball coordinates, curvature −1; NaN if excluded")
 DISK = _field(
     "obsm/X_{key}_disk", "a place in the unit disk, made to be looked at; NaN if excluded"
@@ -176,6 +188,18 @@ PROFILES = _field(
     since=3,
 )
 PROFILE_OF_LEAF = _field("uns/{key}/profile_of_leaf", "each leaf's group in those", since=3)
+SAMPLE_QUALITY = _field(
+    "uns/{key}/sample_quality", "from counts: [each sample's figures](quality.md)", since=3
+)
+QC_THRESHOLDS = _field(
+    "uns/{key}/qc_thresholds", "with `--qc`: the limits of each kind of cell and sample", since=3
+)
+DOUBLET_CLADES = _field(
+    "uns/{key}/doublet_clades",
+    "the clades that are the sum of two others, with those two",
+    since=3,
+    of_clades=True,
+)
 MIXING = _field("uns/{key}/mixing", "with `--integrate`: [how batches mix](batches.md), by clade")
 _of_model("centres", "each landmark's mean, among the points that were searched")
 _of_model("transform.kind", "what the expression values were taken as", str)

@@ -30,6 +30,8 @@ class Health:
     n_components: int
     component_sizes: np.ndarray
     n_leaves: int
+    n_set_aside: int | None = None
+    """With quality control. They count among `n_outside`."""
     n_landmarks: int | None = None
     n_genes: int | None = None
     embedding: str | None = None

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from cellarbor._cluster.config import load_cluster
 from cellarbor._io.read_options import EdgeForm, ReadOptions
-from cellarbor._model.config import Config, load_config
+from cellarbor._model.config import QC_LIMITS, Config, load_config
 
 if TYPE_CHECKING:
     from cellarbor._tasks.run import Request
@@ -31,6 +31,8 @@ _METAVARS = {
     "within": "CLADE|COL=VALUE",
     "sample": "COL",
     "cuts": "N,N,...",
+    "mito_genes": "GENE,...",
+    **dict.fromkeys(QC_LIMITS, "[SAMPLE=]NUMBER,..."),
 }
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "space": " ", "bar": "|"}
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
@@ -48,6 +50,9 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 def _setting(name: str, field: Any) -> Decorator:
+    if field.annotation is bool:
+        flag = name.replace("_", "-")
+        return click.option(f"--{flag}/--no-{flag}", name, default=None, help=field.description)
     kinds = [field.annotation, *typing.get_args(field.annotation)]
     choices = [c for k in kinds if typing.get_origin(k) is typing.Literal for c in k.__args__]
     number = "N" if int in kinds else "NUMBER" if float in kinds else "TEXT"

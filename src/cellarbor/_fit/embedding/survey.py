@@ -18,6 +18,7 @@ from cellarbor._engine.regrouping import row_major
 from cellarbor._engine.sampling import fetch, sample_positions
 from cellarbor._engine.stage import Step
 from cellarbor._errors import InputError
+from cellarbor._fit.mitochondria import mitochondrial_genes
 from cellarbor._fit.values import Source, Survey
 from cellarbor._io.blocks import row_blocks
 from cellarbor._io.dataset import Dataset
@@ -52,12 +53,12 @@ def _extremes(values: np.ndarray) -> list[float]:
 
 
 def _survey_block(
-    pieces: Readers, keep_dense: bool, file_edges: np.ndarray, sampled: np.ndarray
+    pieces: Readers, keep_dense: bool, file_edges: np.ndarray, sampled: np.ndarray, mito: np.ndarray
 ) -> dict[str, Any]:
     """The rows at which the files part, and the `sampled` ones, count from this block's first."""
     digest, depths, bad_rows = xxhash.xxh3_128(), [], []
     extremes, n_bad = np.zeros((len(file_edges) - 1, 3)), 0
-    sample = []
+    sample, n_genes, in_mito = [], [np.empty(0, np.int32)], [np.empty(0, np.float32)]
     for read in pieces:
         block = read()
         edges, file_edges = np.clip(file_edges, 0, block.shape[0]), file_edges - block.shape[0]
@@ -69,7 +70,9 @@ def _survey_block(
                 block = canonical(block)
                 values, edges = block.data, block.indptr[edges]
                 depth = totals_and_least(block)[0]
-                digest.update(np.diff(block.indptr).astype(np.int32).data)
+                n_genes.append(np.diff(block.indptr).astype(np.int32))
+                in_mito += [block @ mito] if mito.any() else []
+                digest.update(n_genes[-1].data)
                 digest.update(block.indices.astype(np.int32, copy=False).data)
             sample.append(sp.csr_matrix(block[sampled[sampled < len(depth)]], dtype=np.float32))
             sampled = sampled[sampled >= len(depth)] - len(depth)
@@ -84,6 +87,8 @@ def _survey_block(
     return {
         "key": digest.hexdigest(),
         "depth": np.concatenate(depths),
+        "n_genes": np.concatenate(n_genes),
+        "mitochondrial": np.concatenate(in_mito),
         "extremes": extremes,
         "sample": sp.vstack(sample, format="csr"),
         "bad": (n_bad, len(bad), bad[:1]),
@@ -98,15 +103,21 @@ def _sampled_rows(chosen: np.ndarray, edges: np.ndarray) -> np.ndarray:
 
 
 def survey(
-    context: Context, dataset: Dataset, key: str, matrix: Matrix, chosen: np.ndarray | None
+    context: Context,
+    dataset: Dataset,
+    key: str,
+    matrix: Matrix,
+    chosen: np.ndarray | None,
+    mito_genes: np.ndarray,
 ) -> Survey:
     """The `chosen` cells are given for expression, whose scale is then judged too."""
     files = dataset.files if isinstance(dataset, StackedDataset) else [dataset]
     blocks, edges = row_blocks(matrix.shape[0]), np.cumsum([0, *(file.n_obs for file in files)])
     sampled = np.empty(0, int) if chosen is None else _sampled_rows(chosen, edges)
     by_block = np.split(sampled, np.searchsorted(sampled, [rows.start for rows in blocks[1:]]))
+    mito = np.bincount(mito_genes, minlength=matrix.shape[1] * bool(len(mito_genes))).astype("f")
     tasks = [
-        (readers(matrix, rows), key.startswith("obsm/"), edges - rows.start, own - rows.start)
+        (readers(matrix, rows), key.startswith("obsm/"), edges - rows.start, own - rows.start, mito)
         for rows, own in zip(blocks, by_block, strict=True)
     ]
     with context.timed(INPUT.name):
@@ -143,6 +154,9 @@ def survey(
         scales=scales,
         sampled=sampled,
         sample=sample,
+        n_genes=np.concatenate([f["n_genes"] for f in found]),
+        mito_genes=mito_genes,
+        mitochondrial=np.concatenate([f["mitochondrial"] for f in found]),
     )
 
 
@@ -178,7 +192,10 @@ def open_source(
     if columns is not None:
         matrix = Converted(matrix, partial(_columns_of, columns))
     chosen, is_expression = chosen_cells(dataset, config.within), not (config.rep or config.graph)
-    found = survey(context, dataset, element, matrix, chosen if is_expression else None)
+    mito = np.empty(0, int)
+    if is_expression and columns is None:
+        mito = mitochondrial_genes(dataset.var(element), config.mito_genes)
+    found = survey(context, dataset, element, matrix, chosen if is_expression else None, mito)
     if is_expression:
         _check_one_kind(element, found, config.kind)
     return Source(element, matrix, found, chosen)

@@ -22,7 +22,7 @@ class Overrides:
     min_molecules: float | None = None
     min_genes: float | None = None
     max_mito: float | None = None
-    max_doublet_score: float | None = None
+    max_doublet_score: float = thresholds.DOUBLET_SCORE
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,10 @@ def _dying(
         of_sample = limits.mito_limit(share[~is_empty], others[~is_empty])
         members = (~is_empty & (kind == number) for number in range(n_kinds))
         of_kinds = np.array(
-            [limits.mito_limit_of_kind(share[m], others[m], found.usual, of_sample) for m in members]
+            [
+                limits.mito_limit_of_kind(share[m], others[m], found.usual, of_sample)
+                for m in members
+            ]
         )
         is_above = limits.is_above(share, found.molecules, of_kinds[kind])
     # What has hardly any but mitochondrial molecules was a cell, though the rest looks ambient.
@@ -123,7 +126,7 @@ def screen_sample(
     is_scored, max_score = (reason == PASS) & (others > 0), np.nan
     if is_scored.sum() >= thresholds.FEWEST_CELLS_FOR_DOUBLETS:
         score[is_scored] = doublet_scores(counts[is_scored], rng)
-        max_score = asked.max_doublet_score or thresholds.DOUBLET_SCORE
+        max_score = asked.max_doublet_score
         reason[score > max_score] = DOUBLET
 
     kind[is_empty & ~is_dying] = -1
@@ -141,5 +144,5 @@ def screen_sample(
         "tested_below": np.full(len(kinds), tested_below),
         "min_genes": np.full(len(kinds), asked.min_genes or 0),
         "max_mito": max_mito[kinds] if len(mitochondrial) else np.full(len(kinds), np.nan),
-        "max_doublet_score": np.full(len(kinds), max_score),
+        "max_doublet_score": np.full(len(kinds), max_score, float),
     }

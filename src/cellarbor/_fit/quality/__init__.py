@@ -1,0 +1,1 @@
+"""Quality control: setting poor cells aside, and judging clades and samples."""

@@ -1,0 +1,142 @@
+"""Quality control before a run or a mapping: finding the counts, and setting poor cells aside."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from cellarbor._engine.context import Context
+from cellarbor._errors import InputError
+from cellarbor._fit.embedding.survey import open_source
+from cellarbor._fit.mitochondria import NONE, mitochondrial_genes, named_genes
+from cellarbor._fit.quality.screening import (
+    MOST_CELLS_IN_A_LANE,
+    Screening,
+    reason_column,
+    screen_samples,
+)
+from cellarbor._fit.values import Source
+from cellarbor._io.additions import Additions
+from cellarbor._io.columns import as_stored
+from cellarbor._io.dataset import Dataset
+from cellarbor._io.features import gene_names
+from cellarbor._model import fields
+from cellarbor._model.config import QC_LIMITS, Config, limits_by_sample
+from cellarbor._model.quality import lane_column, samples_of, some_names
+from cellarbor._model.selection import FEWEST_CELLS, source_key
+from cellarbor._numerics.quality import thresholds
+from cellarbor._numerics.quality.screening import PASS, REASONS
+
+logger = logging.getLogger("cellarbor")
+
+_USUAL_PLACES = ("layers/counts", "X", "raw/X")
+
+
+def _places_of_counts(dataset: Dataset, config: Config) -> list[str]:
+    own = [] if config.rep or config.graph else [source_key(dataset, config)]
+    there = [*dataset.keys(""), *(f"layers/{name}" for name in dataset.keys("layers"))]
+    return list(dict.fromkeys([*own, *(place for place in _USUAL_PLACES if place in there)]))
+
+
+def check_quality_settings(dataset: Dataset, config: Config) -> None:
+    """Refuse what cannot be done, before any work is done."""
+    places = _places_of_counts(dataset, config)
+    if config.qc and not places:
+        raise InputError(f"--qc needs counts, and {dataset.name} holds no expression")
+    if config.mito_genes and places and config.mito_genes[0].casefold() != NONE:
+        mitochondrial_genes(var := dataset.var(places[0]), config.mito_genes)
+        named = named_genes(var, config.mito_genes)
+        if absent := [name for name, found in named.items() if not found.any()]:
+            logger.warning("of --mito-genes, the data lack %s", some_names(absent))
+    if not config.qc:
+        return
+    if config.sample:
+        dataset.require("obs", config.sample)
+    known = samples_of(dataset, config).categories
+    for name in QC_LIMITS:
+        if wrong := sorted(limits_by_sample(getattr(config, name)).keys() - {"", *known}):
+            raise InputError(
+                f"--{name.replace('_', '-')} names the sample {wrong[0]!r}, and the samples are "
+                f"{some_names(known)}"
+            )
+
+
+def holds_counts(source: Source, asked: str = "auto") -> bool:
+    if asked != "auto":
+        return asked == "counts" and bool(source.survey.scales)
+    return {scale.kind for scale in source.survey.scales} == {"counts"}
+
+
+def _counts(context: Context, dataset: Dataset, config: Config, source: Source | None) -> Source:
+    if source and holds_counts(source, config.kind):
+        return source
+    places = _places_of_counts(dataset, config)
+    for place in places[1:] if source and source.survey.scales else places:
+        layer = place.removeprefix("layers/").removesuffix("/X")
+        asked = config.kind if place == places[0] else "auto"
+        settings = {"rep": None, "graph": None, "layer": layer, "kind": asked}
+        found = open_source(context, dataset, config.model_copy(update=settings))
+        if holds_counts(found, asked):
+            logger.info("quality is judged by the counts in %s", place)
+            return found
+    raise InputError(
+        f"--qc needs counts of molecules, and there are none in {' or '.join(places)}. Name their "
+        "layer with --layer, give --kind counts if these are counts after all, or drop --qc"
+    )
+
+
+def _say_what_was_done(dataset: Dataset, config: Config, found: Screening) -> None:
+    n_barcodes, table = np.bincount(found.reason, minlength=len(REASONS)), found.thresholds
+    aside = ", ".join(f"{why} {n:,}" for why, n in zip(REASONS, n_barcodes, strict=True) if n)
+    if n_barcodes[PASS] < FEWEST_CELLS <= len(found.reason) or not n_barcodes[PASS]:
+        raise InputError(f"too few cells pass --qc ({aside}); check its limits, and the input")
+    logger.info("quality control: %s", aside)
+    if not len(found.counts.survey.mito_genes) and not config.mito_genes:
+        logger.warning(
+            "no mitochondrial gene was found, so dying cells are not looked for; if there are "
+            "some, name them with --mito-genes"
+        )
+    if len(small := table.loc[table["max_doublet_score"].isna(), "sample"].unique()):
+        logger.warning(
+            "doublets are not looked for among fewer than %d cells, as in sample %s",
+            *(thresholds.FEWEST_CELLS_FOR_DOUBLETS, some_names(small)),
+        )
+    if lane_column(dataset, config) is None and n_barcodes[PASS] > MOST_CELLS_IN_A_LANE:
+        logger.warning(
+            "the %s cells are judged as one sample, though a lane seldom holds so many; "
+            "name the column of samples with --sample",
+            f"{n_barcodes[PASS]:,}",
+        )
+
+
+def screen(
+    context: Context, dataset: Dataset, config: Config, source: Source | None = None
+) -> Screening | None:
+    """None without `config.qc`. `source` is what the run starts from, if that is open."""
+    if not config.qc:
+        return None
+    counts = _counts(context, dataset, config, source)
+    if len(counts.survey.mito_genes) == 0 and config.max_mito:
+        raise InputError("--max-mito needs mitochondrial genes; name them with --mito-genes")
+    genes = gene_names(dataset.var(counts.element))
+    found = screen_samples(context, counts, samples_of(dataset, config), genes, config)
+    _say_what_was_done(dataset, config, found)
+    return found
+
+
+def passing(source: Source, screening: Screening | None) -> Source:
+    """Every later step leaves out the cells that are not chosen."""
+    if screening is None:
+        return source
+    return replace(source, chosen=source.chosen & (screening.reason == PASS))
+
+
+def screening_fields(screening: Screening | None, key: str) -> Additions:
+    if screening is None:
+        return Additions()
+    values = {
+        fields.QC: reason_column(screening),
+        fields.DOUBLET_SCORE: screening.score,
+        fields.QC_THRESHOLDS: as_stored(screening.thresholds),
+    }
+    return fields.additions_of(key, values)
