@@ -123,7 +123,7 @@ def group_markers(
     # As the tips of a ladder, whose last rung holds the known cells, groups are clades like any.
     rungs = [ROOT + "2" * number for number in range(len(groups.beside) + 1)]
     ids = np.array([name for rung in rungs for name in (rung, f"{rung}1")][:-1], object)
-    ladder = Clades(ids, *[np.empty(0)] * 6)
+    ladder = Clades(ids, *[np.empty(0, int)] * 6)
     tips = np.where(groups.of_cell >= 0, 2 * groups.of_cell + 1, len(ids) - 1).astype(np.int32)
     table = find_markers(context, expression, ladder, tips, n_markers).astype({"gene": object})
     table.insert(
