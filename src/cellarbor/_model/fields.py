@@ -257,6 +257,9 @@ QUERY_STEP = _field(
     "uns/{key}/queries/{n}/step", "after `map`: `step` for the cells whose tag is n, by their node"
 )
 QUERY_NEIGHBORHOOD = _field("uns/{key}/queries/{n}/neighborhood", "likewise, `neighborhood`")
+QUERY_MAPPING = _field(
+    "uns/{key}/queries/{n}/mapping", "likewise, `mapping`, so that it outlasts a join", since=3
+)
 
 
 def query_tags(dataset: Dataset, key: str) -> list[int]:

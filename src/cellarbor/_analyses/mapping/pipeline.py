@@ -23,7 +23,7 @@ from cellarbor._fit.values import Expression
 from cellarbor._io.additions import Additions, ExtendedDataset
 from cellarbor._io.columns import as_stored
 from cellarbor._model import fields
-from cellarbor._model.result import GENES_IN_A_NAME, Result
+from cellarbor._model.result import GENES_IN_A_NAME, Result, run_tag
 from cellarbor._model.transform import Normalisation
 
 logger = logging.getLogger("cellarbor")
@@ -132,5 +132,7 @@ def map_cells(context: Context, request: MapRequest) -> Additions:
         found = replace(found, label_accuracy=guesses.accuracy)
     names = with_labels(reference, request.labels)
     additions |= name_fields(key, names, np.where(is_unknown, -1, clade))
-    record = {fields.MAPPING: found.stored(), fields.STAGES: cost_table(context.costs)}
+    stored = replace(found, tag=run_tag(placed.key)).stored()
+    additions |= Additions(uns={fields.QUERY_MAPPING.name(key, stored["tag"]): stored})
+    record = {fields.MAPPING: stored, fields.STAGES: cost_table(context.costs)}
     return additions | fields.additions_of(key, record)
