@@ -12,6 +12,7 @@ from cellarbor._io.columns import labels_in
 from cellarbor._io.hierarchy.newick import to_newick
 from cellarbor._model import fields
 from cellarbor._model.clades import NOT_TESTED, ROOT, Clades
+from cellarbor._model.quality import clade_figures, poor_clades
 from cellarbor._model.result import Result, top_genes
 from cellarbor._model.storage import model_fields
 from cellarbor._model.tree import MAIN_BRANCHES
@@ -61,7 +62,7 @@ def clade_table(result: Result, sample: str | None = None) -> pd.DataFrame:
         "accession": clades.accession,
     }
     table = pd.DataFrame(columns, index=clades.index.rename("clade"))
-    if result.has(fields.MARKERS) or result.has(fields.NAMES):
+    if result.has(fields.MARKERS) or result.has(fields.NAMES) or result.has(fields.SUSPECT):
         names = stored_names(result)[["name", "source"]]
         table[["name", "name_source"]] = names.mask(names == "")
     for column in "term", "edit", "split_by":
@@ -70,6 +71,9 @@ def clade_table(result: Result, sample: str | None = None) -> pd.DataFrame:
     if result.has(fields.MARKERS):
         table["against_rest"] = top_genes(result, "rest")
         table["against_sister"] = top_genes(result, "sister")
+    table = table.join(clade_figures(result))
+    if result.has(fields.MOLECULES):
+        table["quality"] = poor_clades(result)["reason"].reindex(table.index, fill_value="pass")
     if sample := sample or sample_column(result):
         samples = labels_in(result.dataset, sample)
         known, n_samples = (tips >= 0) & (samples.codes >= 0), max(len(samples.categories), 1)

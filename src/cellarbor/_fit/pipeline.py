@@ -37,7 +37,7 @@ from cellarbor._fit.embedding.pca import AXES, BATCH_MEANS, PCA, principal_compo
 from cellarbor._fit.embedding.points import POINTS, prepare_points, usable_cells
 from cellarbor._fit.embedding.survey import INPUT, open_source
 from cellarbor._fit.quality.screening import SCREENING, Screening
-from cellarbor._fit.quality_control import passing, screen, screening_fields
+from cellarbor._fit.quality_control import passing, run_quality, screen, warn_of_droplets
 from cellarbor._fit.values import (
     Components,
     Expression,
@@ -91,7 +91,9 @@ class Diffused:
 
 def diffuse(context: Context, dataset: Dataset, config: Config) -> Diffused:
     unscreened = open_source(context, dataset, config)
-    source = passing(unscreened, screening := screen(context, dataset, config, unscreened))
+    warn_of_droplets(dataset, config, unscreened)
+    screening = screen(context, dataset, config, unscreened)
+    source = passing(context, unscreened, screening, config.seed)
     expression = components = to_correct = integrated = points = neighbors = None
     health: dict[str, Any] = {"n_cells": dataset.n_obs}
     if screening:
@@ -221,8 +223,9 @@ def fit(context: Context, dataset: Dataset, config: Config) -> Additions:
     leaf_of_cell = np.append(leaves.of_node, np.int32(-1))[run.nodes.node_of_cell]
     tips = np.append(clades.of_leaf, np.int32(-1))[leaf_of_cell]
     found: dict[fields.Field, Any] = {fields.CLADE: clades.column(tips), fields.LEAF: leaf_of_cell}
+    expression = run.expression
     if config.n_markers and len(clades) > 1:  # noqa: SIM102
-        if expression := run.expression or expression_beside(context, dataset, config):
+        if expression := expression or expression_beside(context, dataset, config):
             found |= marker_fields(context, expression, clades, tips, config.n_markers)
     if run.batches and run.neighbors:
         found[fields.MIXING] = batch_mixing(
@@ -235,6 +238,16 @@ def fit(context: Context, dataset: Dataset, config: Config) -> Additions:
     if column and (batches := batch_codes(dataset, column)) is not None:
         share = single_batch_share(tree, leaf_of_cell, batches, column)
         health = replace(health, batch=column, single_batch_share=share)
+    quality = run_quality(
+        context,
+        dataset,
+        config,
+        run.screening,
+        expression,
+        clades,
+        tips,
+        found.get(fields.PROFILES),
+    )
     stale = [element for element in fields.top_elements(dataset, key) if element != health.input]
     cuts = {fields.CUT.name(key, n): tree.cut(leaf_of_cell, n) for n in config.cuts}
     return (
@@ -243,5 +256,5 @@ def fit(context: Context, dataset: Dataset, config: Config) -> Additions:
         | fields.additions_of(key, found)
         | _cell_fields(context, run, config)
         | Additions(obs=cuts)
-        | screening_fields(run.screening, key)
+        | quality
     )

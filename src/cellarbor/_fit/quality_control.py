@@ -1,27 +1,41 @@
-"""Quality control before a run or a mapping: finding the counts, and setting poor cells aside."""
+"""Quality control of a run or a mapping: poor cells are set aside before it, and judged after."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cellarbor._engine.context import Context
+from cellarbor._engine.sampling import fetch, sample_positions
 from cellarbor._errors import InputError
 from cellarbor._fit.embedding.survey import open_source
 from cellarbor._fit.mitochondria import NONE, mitochondrial_genes, named_genes
+from cellarbor._fit.quality.findings import (
+    Figures,
+    judge_clades,
+    sample_table,
+    suspected_reasons,
+    warn_of_raw_matrices,
+)
 from cellarbor._fit.quality.screening import (
     MOST_CELLS_IN_A_LANE,
     Screening,
-    reason_column,
     screen_samples,
 )
-from cellarbor._fit.values import Source
+from cellarbor._fit.values import Expression, Source
 from cellarbor._io.additions import Additions
 from cellarbor._io.columns import as_stored
 from cellarbor._io.dataset import Dataset
 from cellarbor._io.features import gene_names
+from cellarbor._io.matrix import canonical
 from cellarbor._model import fields
+from cellarbor._model.clades import Clades
 from cellarbor._model.config import QC_LIMITS, Config, limits_by_sample
+from cellarbor._model.profiles import Profiles
 from cellarbor._model.quality import lane_column, samples_of, some_names
 from cellarbor._model.selection import FEWEST_CELLS, source_key
 from cellarbor._numerics.quality import thresholds
@@ -124,19 +138,65 @@ def screen(
     return found
 
 
-def passing(source: Source, screening: Screening | None) -> Source:
+def passing(context: Context, source: Source, screening: Screening | None, seed: int) -> Source:
     """Every later step leaves out the cells that are not chosen."""
     if screening is None:
         return source
-    return replace(source, chosen=source.chosen & (screening.reason == PASS))
+    chosen, survey = source.chosen & (screening.reason == PASS), source.survey
+    if 2 * chosen[survey.sampled].sum() < source.chosen[survey.sampled].sum() and chosen.any():
+        # The first pass drew its sample from the barcodes, of which too few were cells.
+        cells = np.flatnonzero(chosen)
+        cells = cells[sample_positions(len(cells), len(survey.sampled), seed)]
+        sample = canonical(fetch(context, source.matrix, cells, wide=True))
+        survey = replace(survey, sampled=cells, sample=sample)
+    return replace(source, chosen=chosen, survey=survey)
 
 
-def screening_fields(screening: Screening | None, key: str) -> Additions:
-    if screening is None:
+def warn_of_droplets(dataset: Dataset, config: Config, source: Source) -> None:
+    if not config.qc and holds_counts(source, config.kind):
+        warn_of_raw_matrices(Figures.of(source.survey, samples_of(dataset, config)), source.chosen)
+
+
+def run_quality(
+    context: Context,
+    dataset: Dataset,
+    config: Config,
+    screening: Screening | None,
+    expression: Expression | None,
+    clades: Clades,
+    tips: np.ndarray,
+    profiles: Profiles | None,
+) -> Additions:
+    """`profiles` are of `expression`."""
+    source = expression.source if expression else None
+    if expression is None or expression.normalisation.kind == "scaled":
+        profiles = None
+    mito_genes = source.survey.mito_genes if source else np.empty(0, int)
+    judge = partial(judge_clades, context, clades, tips, profiles, mito_genes)
+    return quality_fields(dataset, config, screening, source, clades, tips, judge)
+
+
+def quality_fields(
+    dataset: Dataset,
+    config: Config,
+    screening: Screening | None,
+    source: Source | None,
+    clades: Clades,
+    tips: np.ndarray,
+    judge: Callable[[Figures], dict[fields.Field, Any]],
+) -> Additions:
+    """Nothing without counts. `judge` gives the fields that mark poor clades."""
+    if screening is None and not (source and holds_counts(source, config.kind)):
         return Additions()
-    values = {
-        fields.QC: reason_column(screening),
-        fields.DOUBLET_SCORE: screening.score,
-        fields.QC_THRESHOLDS: as_stored(screening.thresholds),
-    }
-    return fields.additions_of(key, values)
+    survey = (screening.counts if screening else source).survey  # type: ignore[union-attr]
+    figures = Figures.of(survey, samples_of(dataset, config))
+    values = figures.stored() | judge(figures)
+    if screening is None:
+        reason = suspected_reasons(figures, clades, tips, values.get(fields.SUSPECT))
+    else:
+        reason = screening.reason
+        values[fields.QC] = pd.Categorical.from_codes(reason, pd.Index(REASONS, dtype=object))
+        values[fields.DOUBLET_SCORE] = screening.score
+        values[fields.QC_THRESHOLDS] = as_stored(screening.thresholds)
+    values[fields.SAMPLE_QUALITY] = sample_table(figures, reason)
+    return fields.additions_of(config.key, values)

@@ -57,6 +57,7 @@ def _limits(most: float) -> Callable[[str], str]:
 Limits = Annotated[str, BeforeValidator(_as_limits), AfterValidator(_limits(10**9))]
 Shares = Annotated[str, BeforeValidator(_as_limits), AfterValidator(_limits(1))]
 QC_LIMITS = ("min_molecules", "min_genes", "max_mito", "max_doublet_score")
+QC_SETTINGS = ("sample", "qc", "mito_genes", *QC_LIMITS)
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Counts = Annotated[tuple[Annotated[int, Field(ge=1)], ...], BeforeValidator(_as_list)]
 

@@ -1,4 +1,6 @@
-"""The samples that quality is judged in, and the stored findings in plain words."""
+"""The samples that quality is judged in, and each clade's quality from what its cells store."""
+
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -6,8 +8,11 @@ import pandas as pd
 from cellarbor._errors import InputError
 from cellarbor._io.columns import labels_in
 from cellarbor._io.dataset import Dataset
+from cellarbor._model import fields
 from cellarbor._model.batches import MISSING
+from cellarbor._model.clades import Clades
 from cellarbor._model.config import Config
+from cellarbor._model.result import Result
 from cellarbor._model.selection import MOST_BATCHES, batch_column
 
 ONE_SAMPLE = "all"
@@ -15,6 +20,8 @@ POOR_CLADES = {"empty droplet": "empty droplets", "dying": "dying cells", "doubl
 """By the word in obs, what a clade of them is called."""
 _USUAL_SAMPLE_COLUMN = "sample"
 _LISTED = 5
+_CELLS_FOR_A_MEDIAN = 10_000
+FIGURES = {"molecules": fields.MOLECULES, "genes": fields.GENES, "mito_share": fields.MITO_SHARE}
 
 
 def lane_column(dataset: Dataset, config: Config) -> str | None:
@@ -40,7 +47,50 @@ def samples_of(dataset: Dataset, config: Config) -> pd.Categorical:
     return samples.fillna(MISSING) if samples.isna().any() else samples
 
 
-def some_names(names: object) -> str:
-    listed = list(map(str, names))  # type: ignore[call-overload]
+def cells_by_sample(samples: pd.Categorical) -> dict[str, np.ndarray]:
+    order = np.argsort(samples.codes, kind="stable").astype(np.int32)
+    ends = np.cumsum(np.bincount(samples.codes, minlength=len(samples.categories)))
+    return dict(zip(samples.categories, np.split(order, ends[:-1]), strict=True))
+
+
+def some_names(names: Iterable[object]) -> str:
+    listed = list(map(str, names))
     more = f" and {len(listed) - _LISTED:,} more" * (len(listed) > _LISTED)
     return ", ".join(listed[:_LISTED]) + more
+
+
+def clade_medians(clades: Clades, tips: np.ndarray, columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Columns × clades; NaN without cells. A large clade's is of evenly spaced cells."""
+    order = np.argsort(tips, kind="stable")
+    starts = np.cumsum(np.bincount(tips + 1, minlength=len(clades) + 1))
+    found = np.full((len(columns), len(clades)), np.nan)
+    for clade, (start, stop) in enumerate(zip(starts, starts[clades.end], strict=False)):
+        if len(cells := order[start : stop : (stop - start) // _CELLS_FOR_A_MEDIAN + 1]):
+            found[:, clade] = [np.median(values[cells].astype(float)) for values in columns]
+    return found
+
+
+def clade_figures(result: Result) -> pd.DataFrame:
+    """The median molecules, genes and mitochondrial share, where the run stored them."""
+    held = {name: field.name(result.key) for name, field in FIGURES.items() if result.has(field)}
+    columns = [result.dataset.column(name).to_numpy(np.float32) for name in held.values()]
+    medians = clade_medians(result.clades, result.tips, columns) if held else np.empty(0)
+    return pd.DataFrame(dict(zip(held, medians, strict=True)), result.clades.index)
+
+
+def poor_clades(result: Result) -> pd.DataFrame:
+    """Those with a majority of suspect cells: their `reason`, a `name` for it, and that `share`."""
+    clades, reasons = result.clades, np.array(list(POOR_CLADES), object)
+    counts = np.zeros((len(clades), len(reasons) + 1), int)
+    if result.has(fields.SUSPECT):
+        column = pd.Categorical(result.dataset.column(fields.SUSPECT.name(result.key)))
+        codes = np.append(pd.Index(reasons).get_indexer(column.categories), -1)[column.codes] + 1
+        pairs = (result.tips.astype(np.int64) * counts.shape[1] + codes)[result.tips >= 0]
+        counts = clades.summed_up(np.bincount(pairs, minlength=counts.size).reshape(counts.shape))
+    share = counts[:, 1:].sum(axis=1) / np.maximum(counts.sum(axis=1), 1)
+    reason = reasons[counts[:, 1:].argmax(axis=1)]
+    names = pd.Series([POOR_CLADES[word] for word in reason], clades.index, object)
+    if (sums := result.stored(fields.DOUBLET_CLADES)) is not None:
+        for clade, first, second in sums[["clade", "first", "second"]].to_numpy(object):
+            names[clade] = f"doublets of {first} + {second}"
+    return pd.DataFrame({"reason": reason, "name": names, "share": share})[share > 0.5]

@@ -2,15 +2,15 @@
 
 import pandas as pd
 
-from cellarbor._analyses.naming.pipeline import LABEL, MARKER_TABLE, stored_names
+from cellarbor._analyses.naming.pipeline import LABEL, MARKER_TABLE, QUALITY, stored_names
 from cellarbor._model.clades import USER
 from cellarbor._model.result import Result
 
 
 def given_names(result: Result) -> pd.Series:
-    """By clade: the name that the user, their labels or their markers gave it, if any."""
+    """By clade: the name from the user, their labels or markers, or its poor quality, if any."""
     names = stored_names(result)
-    return names["name"].where(names["source"].isin([USER, LABEL, MARKER_TABLE]))
+    return names["name"].where(names["source"].isin([USER, QUALITY, LABEL, MARKER_TABLE]))
 
 
 def short_names(result: Result) -> pd.Series:

@@ -20,6 +20,7 @@ from cellarbor._report.parts.clades import clades_part
 from cellarbor._report.parts.health import health_part
 from cellarbor._report.parts.mapping import mapping_part
 from cellarbor._report.parts.names import names_part
+from cellarbor._report.parts.quality import quality_part
 from cellarbor._report.parts.scores import scores_part
 
 logger = logging.getLogger("cellarbor")
@@ -47,6 +48,7 @@ def write_report(context: Context, result: Result, path: Path) -> None:
     page = (
         clades_part(colourings, clades)
         | names_part(colourings)
+        | quality_part(result, clades)
         | mapping_part(colourings)
         | abundance_part(colourings)
         | audit_part(colourings, scores.sections.get("types", {}).get("misplaced"))

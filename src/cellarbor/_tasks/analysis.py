@@ -1,5 +1,6 @@
 """A run on a data set that is open: the fit, then the scores."""
 
+from cellarbor._analyses.quality import warn_of_quality
 from cellarbor._analyses.reference import Reference, check_not_ours
 from cellarbor._analyses.scoring.pipeline import scored_fields
 from cellarbor._engine.context import Context, cost_table
@@ -19,7 +20,8 @@ def analyse(
         dataset.require("obs", config.sample)
     check_not_ours(dataset, reference.columns if reference else ())
     additions = fit(context, dataset, config)
+    result = Result(ExtendedDataset(dataset, additions), config.key)
+    warn_of_quality(result)
     if reference is not None:
-        result = Result(ExtendedDataset(dataset, additions), config.key)
         additions |= scored_fields(context, result, reference, config)
     return additions | fields.additions_of(config.key, {fields.STAGES: cost_table(context.costs)})

@@ -8,6 +8,7 @@ import pandas as pd
 from cellarbor._analyses.audit.results import Audit
 from cellarbor._analyses.clades import clade_table
 from cellarbor._analyses.mapping.results import Mapping
+from cellarbor._analyses.quality import what_was_set_aside
 from cellarbor._io.anndata.file_dataset import FileDataset
 from cellarbor._model import fields
 from cellarbor._model.result import Result
@@ -18,8 +19,18 @@ _ROWS_SHOWN = 8
 
 def summary_of(output: Path, key: str) -> str:
     words = shlex.quote(str(output)) + ("" if key == "hdd" else f" --key {key}")
-    clades = clade_table(Result(FileDataset(output), key))
-    return closing_lines(clades, words, fields.CLADE.name(key))
+    result = Result(FileDataset(output), key)
+    lines = closing_lines(clade_table(result), words, fields.CLADE.name(key))
+    return with_quality(result, lines)
+
+
+def with_quality(result: Result, lines: str) -> str:
+    if (set_aside := what_was_set_aside(result)) is None:
+        return lines
+    return (
+        f'{set_aside} obs["{fields.QC.name(result.key)}"] gives the reason for each, and '
+        f"`cellarbor export --what thresholds` the limits.\n{lines}"
+    )
 
 
 def listed(title: str, table: pd.DataFrame, most: int = _ROWS_SHOWN) -> str:
@@ -43,7 +54,7 @@ def mapping_lines(found: Mapping, key: str) -> str:
         f"{found.n_unsure:,} stop at a broader one, and {found.n_unknown:,} are unknown."
     ]
     if found.n_excluded:
-        lines.append(f"{found.n_excluded:,} are all zeros, and were left out.")
+        lines.append(f"{found.n_excluded:,} were left out, as all zeros or by --qc.")
     if found.n_genes:
         n_missing = len(found.missing_genes)
         lines.append(f"{n_missing:,} of the reference's {found.n_genes:,} genes were missing.")

@@ -108,7 +108,7 @@ def size_on_disk(path: Path) -> int:
 def make_plan(dataset: Dataset, config: Config, slim: bool = False, output: Path = Path()) -> Plan:
     matrix = dataset.matrix(source_key(dataset, config))
     size = Sizes(config, dataset.n_obs, matrix.shape[1], _stored_values(matrix))
-    if config.n_markers and not size.is_expression and dataset.keys(""):
+    if (config.n_markers or config.qc) and not size.is_expression and dataset.keys(""):
         with suppress(InputError):  # the run then goes on without markers
             other = dataset.matrix(dataset.keys("")[0])
             beside = Sizes(config, size.cells, other.shape[1], _stored_values(other))
@@ -137,6 +137,7 @@ def make_plan(dataset: Dataset, config: Config, slim: bool = False, output: Path
         )
         + spectrum
         + _parsed_bytes(matrix)
+        + 8 * size.expression.values * config.qc  # in case the samples must be sorted
         + 4 * size.most_scales * (m * m + size.leaves**2),
         output_bytes=copied + n * (added + 4 * width * size.is_expression) + spectrum,
         n_files=200 + 16 * n_blocks + (6 * -(-n // size.partition) if size.is_partitioned else 0),

@@ -5,6 +5,7 @@ import pandas as pd
 from cellarbor._analyses.audit.results import stored_audit
 from cellarbor._analyses.clades import clade_table, marker_table
 from cellarbor._analyses.mapping.results import mapping_of, unknown_markers
+from cellarbor._analyses.quality import qc_thresholds, sample_quality
 from cellarbor._analyses.reference import stored_reference
 from cellarbor._analyses.scoring.type_tree import misplaced_types
 from cellarbor._errors import InputError
@@ -38,6 +39,8 @@ def _misplaced(result: Result) -> pd.DataFrame:
 _READERS = {
     "clades": lambda result: clade_table(result).reset_index(),
     "markers": lambda result: marker_table(result, None, None),
+    "quality": sample_quality,
+    "thresholds": qc_thresholds,
     "scores": _scores,
     "misplaced": _misplaced,
     "unknown": lambda result: mapping_of(result).groups,

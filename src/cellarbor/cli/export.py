@@ -7,7 +7,7 @@ from cellarbor._model.config import ReferenceConfig
 from cellarbor.cli import _options
 
 _TABLES = (
-    *("clades", "markers", "scores", "misplaced"),
+    *("clades", "markers", "quality", "thresholds", "scores", "misplaced"),
     *("labels", "covering", "alike", "unlabelled", "unknown", "unknown-markers"),
 )
 

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from cellarbor._model.config import Config
+from cellarbor._model.config import QC_SETTINGS, Config
 from cellarbor.cli import _options
 
 
@@ -26,7 +26,7 @@ from cellarbor.cli import _options
 )
 @click.option("--kernel", help="Label by the SVM of `classify`, with this kernel, such as chlap.")
 @click.option("--key-added", help="Prefix of the new fields; by default the reference's.")
-@_options.settings_of(Config, only=["layer", "kind", "key", "seed"])
+@_options.settings_of(Config, only=["layer", "kind", "key", "seed", *QC_SETTINGS])
 @_options.cluster_file
 @click.option("--workdir", type=_options.FILE, help="Keep finished work here.")
 @_options.slim
@@ -49,6 +49,7 @@ def command(
     \b
         cellarbor map new.h5ad --onto tree.h5ad -o mapped.h5ad --label cell_type
         cellarbor map new.h5ad --onto tree.h5ad -o mapped.h5ad --integrate donor
+        cellarbor map lane9/outs --onto tree.h5ad -o mapped.h5ad --qc
 
     \b
     The output gains:
@@ -60,15 +61,16 @@ def command(
     from cellarbor._analyses.mapping.request import Options
     from cellarbor._analyses.mapping.results import stored_mapping
     from cellarbor._cluster.queues.submission import stopping_before_walltime
-    from cellarbor._tasks.findings import mapping_lines
+    from cellarbor._tasks.findings import mapping_lines, with_quality
     from cellarbor._tasks.mapping import MapJob
 
     asked = _options.given({name: options.pop(name, None) for name in Options.__dataclass_fields__})
-    chosen = Options(**asked, correct=not no_correction)
+    quality = _options.given({name: options.pop(name) for name in QC_SETTINGS})
+    chosen = Options(**asked, correct=not no_correction, quality=quality)
     job = MapJob(
         inputs, onto, output, key or "hdd", chosen, samples=_options.names(samples), **options
     )
     with stopping_before_walltime():
         result = job.run()
     if found := stored_mapping(result):
-        click.echo(mapping_lines(found, result.key))
+        click.echo(with_quality(result, mapping_lines(found, result.key)))

@@ -14,6 +14,8 @@ def command(**options: Any) -> None:
     No label is read until the scores. A run that was stopped goes on where it was.
 
     \b
+    From Cell Ranger's folders, with empty droplets, dying cells and doublets set aside:
+        cellarbor run lane*/outs -o tree.h5ad --qc
     From counts, scored against two annotation columns:
         cellarbor run atlas.h5ad -o tree.h5ad --levels class,subclass
     From an integrated embedding, against the Cell Ontology, with a report:

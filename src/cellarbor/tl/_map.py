@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from anndata import AnnData
 
@@ -11,6 +12,7 @@ from cellarbor._analyses.mapping.request import Options, checked_request
 from cellarbor._errors import InputError
 from cellarbor._io.anndata.file_dataset import FileDataset
 from cellarbor._io.dataset import HeldDataset
+from cellarbor._model.config import QC_SETTINGS
 from cellarbor._model.result import Result
 from cellarbor._tasks.mapping import is_small
 from cellarbor._tasks.session import session
@@ -33,6 +35,8 @@ def map(
     key_added: str | None = None,
     workdir: str | PathLike[str] | None = None,
     copy: bool = False,
+    qc: bool = False,
+    **qc_settings: Any,
 ) -> AnnData | None:
     """Place the cells of `query` on the tree of `reference`, which does not change.
 
@@ -55,6 +59,9 @@ def map(
         The share of its neighbours' votes that a cell's clade must have.
     kernel
         Label by the SVM of :func:`classify`, with this kernel, such as "chlap".
+    qc, qc_settings
+        Set empty droplets, dying cells and doublets aside first, so that they do not come out as
+        a new type. `sample`, `mito_genes` and the limits are those of :func:`hdd`.
     key, key_added
         The key of the reference's run, and that of the new fields; by default the same.
 
@@ -77,8 +84,20 @@ def map(
         HeldDataset(reference) if isinstance(reference, AnnData) else FileDataset(Path(reference))
     )
     columns = integrate if integrate is None or isinstance(integrate, str) else tuple(integrate)
+    if wrong := sorted(qc_settings.keys() - set(QC_SETTINGS)):
+        raise TypeError(f"map() got an unexpected keyword argument {wrong[0]!r}")
     options = Options(
-        label, columns, correct, use_rep, layer, kind, threshold, kernel, key_added, random_state
+        label,
+        columns,
+        correct,
+        use_rep,
+        layer,
+        kind,
+        threshold,
+        kernel,
+        key_added,
+        random_state,
+        quality={"qc": qc, **qc_settings},
     )
     query = query.copy() if copy else query
     request = checked_request(HeldDataset(query), Result(held, key), options)

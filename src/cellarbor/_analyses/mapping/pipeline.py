@@ -17,12 +17,16 @@ from cellarbor._analyses.mapping.request import MapRequest
 from cellarbor._analyses.mapping.results import Mapping
 from cellarbor._analyses.mapping.unknown import Groups, group_markers, group_unknown
 from cellarbor._analyses.naming.pipeline import name_fields, with_labels
+from cellarbor._analyses.quality import warn_of_quality
 from cellarbor._engine.context import Context, cost_table
 from cellarbor._fit.pipeline import expression_beside
+from cellarbor._fit.quality.findings import suspect_column
+from cellarbor._fit.quality_control import quality_fields
 from cellarbor._fit.values import Expression
 from cellarbor._io.additions import Additions, ExtendedDataset
 from cellarbor._io.columns import as_stored
 from cellarbor._model import fields
+from cellarbor._model.quality import poor_clades
 from cellarbor._model.result import GENES_IN_A_NAME, Result, run_tag
 from cellarbor._model.transform import Normalisation
 
@@ -95,6 +99,17 @@ def _account(
     )
 
 
+def _quality(request: MapRequest, query: Query, clade: np.ndarray) -> Additions:
+    """A cell that falls into a poor clade of the reference is as suspect as those there."""
+    clades, poor = request.reference.clades, poor_clades(request.reference)["reason"]
+    of_clade = poor.reindex(clades.index).to_numpy(object)
+    suspect = {fields.SUSPECT: suspect_column(of_clade, clade)} if len(poor) else {}
+    source = query.source if query.columns.kept is None else None
+    return quality_fields(
+        request.query, request.config, query.screening, source, clades, clade, lambda _: suspect
+    )
+
+
 def map_cells(context: Context, request: MapRequest) -> Additions:
     """Everything that a mapping adds to the query."""
     reference, key, seed = request.reference, request.config.key, request.config.seed
@@ -121,6 +136,8 @@ def map_cells(context: Context, request: MapRequest) -> Additions:
     additions |= coordinate_fields(request, atlas, placed)
     unknown = pd.Categorical.from_codes(groups.of_cell, pd.Index(groups.names, dtype=object))
     additions |= fields.additions_of(key, {fields.NOVELTY: novelty, fields.UNKNOWN: unknown})
+    additions |= _quality(request, query, clade)
+    warn_of_quality(Result(ExtendedDataset(request.query, additions), key))
     found = _account(context, request, query, groups, clade, novelty)
     if request.labels is not None:
         if labelling:

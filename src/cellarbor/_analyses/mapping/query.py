@@ -19,6 +19,8 @@ from cellarbor._engine.stage import Stage, Step
 from cellarbor._errors import InputError
 from cellarbor._fit.embedding.kinds import on_one_scale, settle_kind
 from cellarbor._fit.embedding.survey import open_source
+from cellarbor._fit.quality.screening import Screening
+from cellarbor._fit.quality_control import passing, screen, warn_of_droplets
 from cellarbor._fit.values import Source
 from cellarbor._io.fingerprints import array_key, fingerprint
 from cellarbor._io.matrix import Block, rows_read_at_once, spans, stack
@@ -44,7 +46,8 @@ class Query:
     columns: Columns
     embedder: Embedder
     batches: Batches
-    """A cell that is all zeros has none, and is left out."""
+    """A cell that is all zeros, or was set aside, has none, and is left out."""
+    screening: Screening | None
 
 
 def _projection(
@@ -68,12 +71,15 @@ def _projection(
 def open_query(context: Context, request: MapRequest) -> Query:
     config, transform, columns = request.config, request.reference.model.transform, request.columns
     source = open_source(context, request.query, config, columns.kept)
+    warn_of_droplets(request.query, config, source)
+    screening = screen(context, request.query, config, source if columns.kept is None else None)
+    source = passing(context, source, screening, config.seed)
     zero_is_nothing = config.rep in (None, "X") or request.plain.metric == "cosine"
-    keep = (source.survey.depth > 0) | (not zero_is_nothing)
+    keep = source.chosen & ((source.survey.depth > 0) | (not zero_is_nothing))
     if not keep.any():
         raise InputError(f"{source.element} of {request.query.name} is all zeros")
-    if not keep.all():
-        logger.warning("%d all-zero cells are excluded; their leaf is -1", (~keep).sum())
+    if n_zero := int((source.chosen & ~keep).sum()):
+        logger.warning("%d all-zero cells are excluded; their leaf is -1", n_zero)
     by = config.integrate if request.corrects else ()
     batches = batches_in(request.query, by, keep, request.plain.matrix.shape[1])
     kind, rescaled = "embedding", None
@@ -90,7 +96,7 @@ def open_query(context: Context, request: MapRequest) -> Query:
     key = fingerprint(
         [source.survey.key, array_key(columns.of_features), kind, rescaled, batches.key]
     )
-    return Query(key, source, kind, columns, embedder, batches)
+    return Query(key, source, kind, columns, embedder, batches, screening)
 
 
 def _values(read: Callable[[], Block], at: np.ndarray, embedder: Embedder) -> Block:

@@ -1,7 +1,9 @@
 """What is to be mapped onto what, with every refusal that needs no workers."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from cellarbor._analyses.embeddings import Embedding, plain_embedding
 from cellarbor._analyses.labelling import labels_of
 from cellarbor._analyses.mapping.columns import Columns, match_columns
 from cellarbor._errors import InputError
+from cellarbor._fit.quality_control import check_quality_settings
 from cellarbor._io.dataset import Dataset
 from cellarbor._io.joining.stacked_dataset import StackedDataset
 from cellarbor._io.yaml_files import validated
@@ -38,6 +41,8 @@ class Options:
     kernel: str | None = None
     key_added: str | None = None
     seed: int = 0
+    quality: Mapping[str, Any] = field(default_factory=dict)
+    """The settings of quality control."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +142,10 @@ def checked_request(query: Dataset, reference: Result, options: Options) -> MapR
         "kind": options.kind,
         "seed": options.seed,
     }
-    config = validated(Config, settings)
+    if (sample := reference.model.params.sample) in query.keys("obs"):
+        settings["sample"] = sample
+    config = validated(Config, settings | dict(options.quality))
+    check_quality_settings(query, config)
     element = source_key(query, config)
     query.matrix(element)
     if config.rep in (f"X_{config.key}", f"{config.key}_integrated"):

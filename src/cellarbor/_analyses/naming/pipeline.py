@@ -9,9 +9,11 @@ from cellarbor._io.additions import Additions
 from cellarbor._io.columns import as_stored
 from cellarbor._model import fields
 from cellarbor._model.clades import USER, Clades
+from cellarbor._model.quality import poor_clades
 from cellarbor._model.result import Result, top_genes
 
 LABEL, MARKER_TABLE, OWN_MARKERS = "label", "marker table", "own markers"
+QUALITY = "quality"
 # The share of its cells that one label, or two together, must have to name a narrowest clade;
 # and that they must have to name a broader one.
 _ONE_LABEL, _TWO_LABELS, _IN_A_BROAD_CLADE = 2 / 3, 0.8, 0.9
@@ -70,9 +72,14 @@ def names_by_labels(result: Result, labels: pd.Categorical) -> pd.DataFrame:
 
 
 def name_table(result: Result, *given: pd.DataFrame | None) -> pd.DataFrame:
-    """By clade ID: name, source and evidence. The user's own names go first, then each table."""
+    """By clade ID: name, source and evidence.
+
+    The user's own names go first. Then poor cells are called what they are, whatever a table says.
+    """
     typed = pd.Series(result.clades.text("name"), result.clades.index)
     tables = [pd.DataFrame({"name": typed[typed != ""], "source": USER, "evidence": np.nan})]
+    poor = poor_clades(result).rename(columns={"share": "evidence"}).assign(source=QUALITY)
+    tables.append(poor[["name", "source", "evidence"]])
     tables += [table for table in given if table is not None]
     if result.has(fields.MARKERS):
         own = top_genes(result, "rest").dropna()

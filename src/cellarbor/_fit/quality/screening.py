@@ -25,9 +25,10 @@ from cellarbor._io.matrix import (
     with_labels,
 )
 from cellarbor._model.config import QC_LIMITS, Config, limits_by_sample
+from cellarbor._model.quality import cells_by_sample
 from cellarbor._model.sizes import Sizes, Work
 from cellarbor._numerics.quality.droplets import shallow_limit, usual_depth
-from cellarbor._numerics.quality.screening import EMPTY, REASONS, Overrides, screen_sample
+from cellarbor._numerics.quality.screening import EMPTY, Overrides, screen_sample
 
 MOST_CELLS_IN_A_LANE = 25_000
 _MOST_VALUES, _MOST_BARCODES = 25_000_000, 2_000_000
@@ -67,12 +68,6 @@ class _Lane:
 
     sample: str
     cells: np.ndarray
-
-
-def cells_by_sample(samples: pd.Categorical) -> dict[str, np.ndarray]:
-    order = np.argsort(samples.codes, kind="stable").astype(np.int32)
-    ends = np.cumsum(np.bincount(samples.codes, minlength=len(samples.categories)))
-    return dict(zip(samples.categories, np.split(order, ends[:-1]), strict=True))
 
 
 def _lanes(source: Source, samples: pd.Categorical, seed: int) -> list[_Lane]:
@@ -184,7 +179,3 @@ def screen_samples(
     }
     stage = context.stage(SCREENING, inputs, build)
     return _assembled(source, lanes, stage.parts("screening samples"), genes)
-
-
-def reason_column(screening: Screening) -> pd.Categorical:
-    return pd.Categorical.from_codes(screening.reason, pd.Index(REASONS, dtype=object))

@@ -74,7 +74,9 @@ def assemble(
             f"{len(var):,} features and {len(obs):,} barcodes are named"
         )
     if _UNFILTERED.search("/".join(path.parts[-3:])):
-        logger.warning("%s holds empty droplets too; the cells are in the filtered matrix", path)
+        logger.warning(
+            "%s holds empty droplets too; it needs --qc, unlike the filtered matrix", path
+        )
     matrices, uns = {"X": matrix}, {}
     kinds = var.groupby("feature_types", sort=False).indices if "feature_types" in var else {}
     if len(genome := _of_genome(var, kinds, modality)):

@@ -28,7 +28,7 @@ def mito_limit_of_kind(
     median = _median(share, others)
     is_intact = np.median(others) >= thresholds.INTACT * usual
     if median < (thresholds.DYING_MITO_SHARE if is_intact else thresholds.HEALTHY_MITO_SHARE):
-        return max(mito_limit(share, others), of_sample)
+        return min(max(thresholds.MITO_FOLD * median, of_sample), thresholds.HIGHEST_MITO_LIMIT)
     return min(of_sample, thresholds.DYING_MITO_SHARE)
 
 

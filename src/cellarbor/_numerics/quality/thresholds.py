@@ -71,10 +71,21 @@ DOUBLET_SCORE = 0.5
 
 # A clade is dying from this median mitochondrial share on, if it is also shallow.
 DYING_CLADE_SHARE = 0.2
+# A shallow clade this near to all cells together, in nats a molecule, is ambient RNA, even where
+# the deep cells are of one type.
+ALIKE = 0.01
 # A clade is the sum of two others if that leaves unexplained at most this share of what the best
-# single clade leaves, and if each gives at least this part of one of its own cells.
-SUM_RESIDUAL, LEAST_PARENT = 0.35, 0.3
-# Doublets have more molecules than either parent, which cells between two stages do not.
-DOUBLET_DEPTH = 1.15
-# A sample is warned of if this share of its barcodes look empty or dying, or are doublets.
-POOR_SHARE, DOUBLET_SHARE = 0.2, 0.15
+# single clade leaves, which must itself be this share of the whole.
+SUM_RESIDUAL, LEAST_RESIDUAL = 0.4, 0.005
+# In cells' worth of molecules: what each parent gives at least, and what both give together. A
+# stage between two others gets one cell's worth.
+LEAST_PARENT, LEAST_OF_BOTH = 0.35, 1.3
+# Doublets have the molecules of the deeper parent, and at least this share of the other's.
+DOUBLET_DEPTH = 0.15
+# As a share of all cells. No lane has more doublets of one pair of types.
+LARGEST_DOUBLET_CLADE = 0.15
+# A sample is warned of if the tree holds this share of its barcodes as empty, dying or doubled.
+# The filtered public sets with whole transcriptomes stay below half of that.
+POOR_SHARE = 0.02
+# With quality control, if this share of its cells were dying, or doublets.
+FAILED_SHARE = 0.2

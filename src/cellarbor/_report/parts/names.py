@@ -4,7 +4,13 @@ from dataclasses import replace
 
 import pandas as pd
 
-from cellarbor._analyses.naming.pipeline import LABEL, MARKER_TABLE, OWN_MARKERS, stored_names
+from cellarbor._analyses.naming.pipeline import (
+    LABEL,
+    MARKER_TABLE,
+    OWN_MARKERS,
+    QUALITY,
+    stored_names,
+)
 from cellarbor._model import fields
 from cellarbor._model.clades import USER
 from cellarbor._report.colourings import Colourings
@@ -13,6 +19,7 @@ from cellarbor._report.part import Finding, Part
 
 _SOURCES = {
     USER: "you",
+    QUALITY: "its poor quality",
     LABEL: "your labels",
     MARKER_TABLE: "your marker genes",
     OWN_MARKERS: "its own markers",
