@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from anndata import AnnData
 
 from cellarbor._analyses.clades import clade_newick, clade_table, leaf_newick, marker_table
+from cellarbor._analyses.editing.results import stored_edits
 from cellarbor._analyses.mapping.results import mapping_of, stored_mapping, unknown_markers
 from cellarbor._engine.resources import available_memory
 from cellarbor._errors import InputError
@@ -25,6 +26,7 @@ __all__ = [
     "cells",
     "clades",
     "distances",
+    "edits",
     "lazy_distances",
     "markers",
     "neighborhood",
@@ -162,6 +164,11 @@ def cells(adata: Source, clade: str, *, key: str = "hdd") -> np.ndarray:
     if _is_unknown_group(result, clade):
         return (result.dataset.column(fields.UNKNOWN.name(key)) == clade).to_numpy(bool)
     return result.cells_of(clade)
+
+
+def edits(adata: Source, *, key: str = "hdd") -> list[dict[str, Any]]:
+    """The edits that were made, in order, as :func:`cellarbor.tl.apply_edits` takes them."""
+    return [edit.as_data() for edit in stored_edits(_open(adata, key))]
 
 
 def markers(

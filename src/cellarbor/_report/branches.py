@@ -3,9 +3,9 @@
 import numpy as np
 import scipy.sparse as sp
 
+from cellarbor._analyses.expression import expression_in
 from cellarbor._engine.context import Context
 from cellarbor._fit.clades.markers import find_markers
-from cellarbor._fit.pipeline import expression_beside
 from cellarbor._io.additions import ExtendedDataset
 from cellarbor._model import fields
 from cellarbor._model.clades import Clades
@@ -30,8 +30,7 @@ def label_counts(clades: Clades, tips: np.ndarray, codes: np.ndarray, n: int) ->
 
 def with_markers(context: Context, result: Result) -> Result:
     """For the branches of format 1, which stored none."""
-    config = result.model.params.model_copy(update={"within": None})
-    expression = expression_beside(context, result.dataset, config)
+    config, expression = result.model.params, expression_in(context, result)
     if expression is None:
         return result
     markers = find_markers(context, expression, result.clades, result.tips, config.n_markers)

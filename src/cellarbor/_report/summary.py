@@ -12,21 +12,28 @@ def counted(count: int, one: str, several: str) -> str:
 
 def what_was_found(clades: pd.DataFrame) -> str:
     n_cells, n_tips = clades["n_cells"].iloc[0], clades["is_narrowest"].sum()
+    if n_tips == 1 and "edit" in clades:
+        return f"The {n_cells:,} cells are one clade."
     if n_tips == 1:
         return f"The {n_cells:,} cells are one clade: no split of them is supported."
     return f"The {n_cells:,} cells fall into {n_tips:,} clades."
 
 
 def how_sure(clades: pd.DataFrame) -> list[str]:
+    if len(clades) == 1 and "edit" in clades:
+        return []
     if len(clades) == 1:
         return ["They may still vary, but tests found neither a gap nor a clear step among them."]
-    n_distinct, n_graded = ((clades["split"] == name).sum() for name in ("distinct", "graded"))
+    splits = clades["split"][~clades["is_narrowest"]]
+    n_distinct, n_graded = ((splits == name).sum() for name in ("distinct", "graded"))
     sentences = [
         f"Of the splits between them, {counted(n_distinct, 'is', 'are')} distinct (a gap) and "
         f"{counted(n_graded, 'is', 'are')} graded (a difference without a gap, whose exact place "
         "is a choice)."
     ]
-    if clades["support"].isna().all():
+    if n_others := len(splits) - n_distinct - n_graded:
+        sentences.append(f"No test supports {counted(n_others, 'other', 'others')}.")
+    if clades["support"].isna().all() and n_distinct + n_graded:
         sentences.append("A graph has no cells to hold out, so this rests on its edges alone.")
     tips = clades[clades["is_narrowest"]]
     if "batch_mixing" in clades and (mixing := tips["batch_mixing"].dropna()).size:

@@ -7,23 +7,41 @@ from cellarbor.tl._abundance import abundance
 from cellarbor.tl._assess import diagnose, report, score, type_tree
 from cellarbor.tl._audit import audit, name_clades
 from cellarbor.tl._classify import classify
+from cellarbor.tl._edit import (
+    apply_edits,
+    drop_clades,
+    graft_clade,
+    merge_clades,
+    move_clade,
+    rename_clades,
+    split_clade,
+    undo_edits,
+)
 from cellarbor.tl._find import ball, hdd, tree
 from cellarbor.tl._for_scanpy import dendrogram, neighbors
 from cellarbor.tl._map import map
 
 __all__ = [
     "abundance",
+    "apply_edits",
     "audit",
     "ball",
     "classify",
     "dendrogram",
     "diagnose",
+    "drop_clades",
+    "graft_clade",
     "hdd",
     "map",
+    "merge_clades",
+    "move_clade",
     "name_clades",
     "neighbors",
+    "rename_clades",
     "report",
     "score",
+    "split_clade",
     "tree",
     "type_tree",
+    "undo_edits",
 ]

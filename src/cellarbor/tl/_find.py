@@ -112,6 +112,8 @@ def tree(
     adata = adata.copy() if copy else adata
     result = Result(HeldDataset(adata), key)
     found = result.model.tree
+    if found is None and result.model.clades and result.model.clades.edit is not None:
+        raise InputError("the linkage of an edited tree cannot be built again; restore it")
     if found is None:
         with session(in_process=True) as context:
             found = tree_again(context, leaf_distances(context, result.model), result.model.clades)

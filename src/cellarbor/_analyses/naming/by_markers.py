@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cellarbor._analyses.expression import expression_in
 from cellarbor._analyses.naming.pipeline import MARKER_TABLE, cells_by_label, names_by_majority
 from cellarbor._engine.context import Context
 from cellarbor._engine.moments import sums_by_group
 from cellarbor._errors import InputError
-from cellarbor._fit.pipeline import expression_beside
 from cellarbor._fit.values import Expression
 from cellarbor._io.blocks import row_blocks
 from cellarbor._io.features import find_names, gene_names
@@ -109,18 +109,11 @@ def _by_stored_markers(result: Result, genes: np.ndarray) -> np.ndarray:
     return marks[clades.is_tip]
 
 
-def _expression(context: Context, result: Result) -> Expression | None:
-    config = result.model.params.model_copy(update={"within": None})
-    if result.queries or not (config.rep or config.graph or config.layer is None):
-        config = config.model_copy(update={"kind": "auto"})  # that was said of another matrix
-    return expression_beside(context, result.dataset, config)
-
-
 def names_by_markers(context: Context, result: Result, markers: MarkerGenes) -> pd.DataFrame:
     """A narrowest clade takes the type whose markers it expresses most; broader ones follow."""
     clades, var = result.clades, gene_table(result)
     lists = _matched(markers, var)
-    if expression := _expression(context, result):
+    if expression := expression_in(context, result):
         lists = (
             lists if expression.var.index.equals(var.index) else _matched(markers, expression.var)
         )

@@ -22,8 +22,6 @@ from cellarbor._numerics.disk.fan import Patches, fan_out
 _SAMPLED_IN_A_TASK = 16_000
 _SAMPLED = ("tip", "points")
 _GRAPH_DIMENSIONS = 32
-_JITTER = 0.03
-"""Parts cells that follow the same anchors alike, in units of a cloud's spread."""
 
 
 def _memory(size: Sizes) -> int:
@@ -87,7 +85,7 @@ def _followed(
     parts = list(anchored)
     anchors = tsne.Anchors(**{name: np.concatenate([p[name] for p in parts]) for name in parts[0]})
     places = anchors.follow(tip, coordinates.read(rows))
-    places += np.random.default_rng([seed, 13, rows.start]).normal(0, _JITTER, places.shape)
+    places += np.random.default_rng([seed, 13, rows.start]).normal(0, tsne.JITTER, places.shape)
     return {"tip": tip, "places": places, "moments": tsne.moments(tip, places, n)}
 
 

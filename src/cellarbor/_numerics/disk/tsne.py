@@ -15,6 +15,8 @@ PAIRS_OF_ANCHORS = 2_000_000
 """Over all clades. It bounds the work of t-SNE, whatever the number of cells."""
 FEWEST_ANCHORS = 8
 SAMPLED_FOR_AN_ANCHOR = 4
+JITTER = 0.03
+"""Parts cells that follow the same anchors alike, in units of a cloud's spread."""
 _ROUNDS = 120
 _EXAGGERATED_ROUNDS = 20
 _NEIGHBORS = 6

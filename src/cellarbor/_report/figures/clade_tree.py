@@ -12,7 +12,7 @@ from cellarbor._numerics.clustering.linkage import cut, cut_with_roots
 from cellarbor._report.colours import FAINT, INK
 from cellarbor._report.figures.text import PLAIN, shortened
 
-_STYLES: dict[str, Any] = {"distinct": "-", "graded": (0, (2, 1.5))}
+_STYLES: dict[str, Any] = {"distinct": "-", "graded": (0, (2, 1.5)), "unsupported": (0, (1, 2.5))}
 _BESIDE: dict[str, Any] = {"xytext": (9, 0), "textcoords": "offset points", "va": "center"}
 
 
@@ -51,9 +51,9 @@ def draw_clades(
         more = "" if own["is_narrowest"] else " in several clades"
         text = f"{name}{clade}: {own['n_cells']:,} cells{more}"
         ax.annotate(text, (0, row), size=9, **_BESIDE, **PLAIN)
-    if present := [verdict for verdict in _STYLES if (clades["split"] == verdict).any()]:
+    if present := [verdict for verdict in _STYLES if (clades["split"][~is_end] == verdict).any()]:
         lines = [Line2D([], [], color=INK, linewidth=1, linestyle=_STYLES[v]) for v in present]
-        ax.legend(lines, present, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
+        ax.legend(lines, present, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
     ax.set_ylim(is_end.sum() - 0.5, -0.5)
     ax.set_axis_off()
 

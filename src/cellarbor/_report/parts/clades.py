@@ -35,6 +35,12 @@ def _facts(clades: pd.DataFrame, samples: str | None) -> dict[str, pd.Series]:
         "Effect": clades["effect"].dropna().map("{:.1f} standard deviations".format),
         "Its own split": clades["split"].map(_VERDICTS),
     }
+    facts["Accession"] = clades["accession"]
+    if "term" in clades:
+        facts["Term"] = clades["term"]
+    if "edit" in clades:
+        facts["Edit"] = clades["edit"].str.replace(" by user", " by you")
+        facts["Its own split"] += clades["split_by"].notna().map({True: " (yours)", False: ""})
     if "n_samples" in clades:
         of_all = f" of {clades['n_samples'].iloc[0]:,} ({samples})"
         facts["Samples"] = clades["n_samples"].map("{:,}".format) + of_all
@@ -62,6 +68,17 @@ def _shape(clades: pd.DataFrame) -> list[Finding]:
     return [Finding(text, tuple(sizes.nlargest(3).index))]
 
 
+def _edits(result: Result, clades: pd.DataFrame) -> list[Finding]:
+    if not result.has(fields.EDITS):
+        return []
+    text = f"You have made {counted(len(result.stored(fields.EDITS)), 'edit', 'edits')} to the tree"
+    had_leaves = result.dataset.column(fields.FOUND_LEAF.name(result.key)).to_numpy() >= 0
+    if n_dropped := int((had_leaves & (result.leaves < 0)).sum()):
+        text += f", and dropped {counted(n_dropped, 'cell', 'cells')}"
+    edited = tuple(clades.index[clades["edit"].notna()]) if "edit" in clades else ()
+    return [Finding(text + (". These clades are yours:" if edited else "."), edited)]
+
+
 def _to_check(result: Result, clades: pd.DataFrame) -> list[Finding]:
     found, tips, health = [], clades[clades["is_narrowest"]], result.model.health
     if len(own := summary.of_one_sample(clades)):
@@ -81,6 +98,9 @@ def _to_check(result: Result, clades: pd.DataFrame) -> list[Finding]:
             "cells. Doublets and damaged cells form such clades too:"
         )
         found.append(Finding(text, tuple(small.index)))
+    if len(forced := clades[~clades["is_narrowest"] & (clades["split"] == "unsupported")]):
+        text = f"No test supports the split of {counted(len(forced), 'clade', 'clades')}:"
+        found.append(Finding(text, tuple(forced.index)))
     if health.n_empty:
         found.append(
             Finding(f"{counted(health.n_empty, 'empty cell was', 'empty cells were')} left out.")
@@ -98,7 +118,7 @@ def clades_part(colourings: Colourings, clades: pd.DataFrame) -> Part:
     part |= Part(colourings=colourings.of_columns(columns, "sample"))
     cautions = verdict.cautions(result.model.health, result.stored(fields.REFERENCE))
     part.check = list(map(Finding, cautions))
-    if clades["split"].iloc[0] == NOT_TESTED:
+    if clades["split"].iloc[0] == NOT_TESTED and "edit" not in clades:
         n_cells, n_tips = clades["n_cells"].iloc[0], clades["is_narrowest"].sum()
         part.found = [
             Finding(f"The tree of {n_cells:,} cells, from an older cellarbor."),
@@ -106,7 +126,7 @@ def clades_part(colourings: Colourings, clades: pd.DataFrame) -> Part:
         ]
         part.sure = [Finding("No branch was tested. Run cellarbor again to get clades.")]
         return part
-    part.found = [Finding(_headline(result, clades)), *_shape(clades)]
+    part.found = [Finding(_headline(result, clades)), *_shape(clades), *_edits(result, clades)]
     part.sure = list(map(Finding, summary.how_sure(clades)))
     if len(clades) > 1:
         text = (

@@ -92,7 +92,11 @@ def _types(context: Context, colourings: Colourings, reference: Reference) -> Pa
 
 def scores_part(context: Context, colourings: Colourings, has_clades: bool) -> Part:
     reference, scores = stored_reference(colourings.result), colourings.result.stored(fields.SCORES)
-    if reference is None or scores.dropna(subset="value").query("score == 'triplet'").empty:
+    if (
+        reference is None
+        or scores is None
+        or scores.dropna(subset="value").query("score == 'triplet'").empty
+    ):
         unscored = Finding("No held-out labels were scored against the tree.")
         return Part(sure=[unscored] * (not colourings.result.is_mapped.any()))
     headline, sentences = verdict(scores)

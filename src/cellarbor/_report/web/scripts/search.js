@@ -1,4 +1,4 @@
-// Finding clades by their ID or name, by a label, or by a gene that marks them.
+// Finding clades by their ID, accession or name, by a label, or by a gene that marks them.
 
 const MOST_MATCHES = 40;
 const CLADES_OF_A_GENE = 8;
@@ -15,7 +15,9 @@ function namesLike(query, names) {
 const bestFirst = (matches) => matches.sort((a, b) => a.rank - b.rank || a.length - b.length).slice(0, MOST_MATCHES);
 
 function cladeMatches(query) {
-  const hits = bestFirst([...namesLike(query, clades.id), ...namesLike(query, clades.name)]);
+  // Any short text is part of some accession.
+  const byAccession = query.startsWith("ca-") ? namesLike(query, clades.accession) : [];
+  const hits = bestFirst([...namesLike(query, clades.id), ...namesLike(query, clades.name), ...byAccession]);
   return hits.map(({ at, rank }) => ({
     rank,
     text: fullName(at),

@@ -1,0 +1,1 @@
+"""Comparing two trees of clades, and handing accessions from one to the other."""

@@ -1,0 +1,1 @@
+"""Editing the tree of clades: merges, splits, grafts, moves, names and drops."""

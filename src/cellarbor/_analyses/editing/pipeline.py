@@ -1,0 +1,126 @@
+"""Edits of a result's clades, and all the fields that follow from the new tree."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from cellarbor._analyses.editing import results
+from cellarbor._analyses.editing.disk import disk_after
+from cellarbor._analyses.editing.editor import Editor
+from cellarbor._analyses.editing.edits import Edit, as_json
+from cellarbor._analyses.editing.markers import Workers, markers_after
+from cellarbor._analyses.editing.sources import Sources
+from cellarbor._errors import InputError
+from cellarbor._io.additions import Additions
+from cellarbor._io.columns import as_stored
+from cellarbor._io.matrix import HeldMatrix
+from cellarbor._model import fields
+from cellarbor._model.clades import Clades
+from cellarbor._model.result import Result
+from cellarbor._model.tree import Tree
+
+logger = logging.getLogger("cellarbor")
+
+
+def _cell_fields(result: Result, tree: Tree, clades: Clades, leaves: np.ndarray) -> Additions:
+    """With the findings removed that were about the clades as they were."""
+    key, dataset = result.key, result.dataset
+    tips = np.append(clades.of_leaf, -1).astype(np.int32)[leaves]
+    values: dict[fields.Field, Any] = {fields.CLADE: clades.column(tips), fields.LEAF: leaves}
+    if result.has(fields.DISK):
+        values[fields.DISK] = HeldMatrix(disk_after(result, clades, tips))
+    cuts = [element.removeprefix("obs/") for element in fields.CUT.found_in(dataset, key)]
+    obs = {name: tree.cut(leaves, int(name.rpartition("_")[2])) for name in cuts}
+    stale = [e for field in fields.TABLE if field.of_clades for e in field.found_in(dataset, key)]
+    if stale:
+        logger.warning(
+            "%s described the clades as they were; make %s again",
+            *(", ".join(stale), "it" if len(stale) == 1 else "them"),
+        )
+    return fields.additions_of(key, values) | Additions(obs=obs, stale=stale)
+
+
+def _reshaped(editor: Editor, workers: Workers) -> Additions:
+    result, cells, (tree, clades, kept) = editor.result, editor.cells, editor.draft.finished()
+    number = np.full(len(editor.draft.origin) + 1, -1, np.int32)
+    number[kept] = np.arange(len(kept))
+    leaves, origin, model = number[cells.leaf], np.array(editor.draft.origin)[kept], result.model
+    tips = np.append(clades.of_leaf, -1).astype(np.int32)[leaves]
+    values = results.clade_fields(clades) | markers_after(result, clades, tips, origin, workers)
+    values |= {
+        fields.LINKAGE: tree.linkage,
+        fields.HEALTH: replace(model.health, n_leaves=len(kept)),
+        results.LEAF_STEP: sp.vstack(cells.steps, "csr")[np.array(cells.step_of_leaf)[kept]],
+    }
+    if model.diffusion.landmark_step is None:
+        values[results.LANDMARK_STEP] = model.diffusion.leaf_step
+    if result.has(fields.MIXING):
+        mixing = result.stored(fields.MIXING).set_axis(result.clades.accession)
+        values[fields.MIXING] = as_stored(mixing.reindex(clades.accession))
+    return _cell_fields(result, tree, clades, leaves) | results.written(result.key, values)
+
+
+def _renamed(editor: Editor) -> Additions:
+    nodes = editor.draft.clades
+    texts: dict[str, Any] = {
+        name: np.array([getattr(node.identity, name) for node in nodes], object)
+        for name in ("accession", "name", "term", "colour")
+    }
+    values = results.clade_fields(replace(editor.result.clades, **texts))
+    return results.written(editor.result.key, values)
+
+
+def _kept_by_hand(result: Result) -> Additions:
+    """A column of clades that the user has changed is about to be written anew."""
+    if not result.n_changed_by_hand(result.tips):
+        return Additions()
+    name = copy = fields.CLADE.name(result.key)
+    while result.dataset.has(f"obs/{copy}"):
+        copy += "_by_hand"
+    logger.warning('your own version of obs["%s"] is kept as obs["%s"]', name, copy)
+    own = {copy: result.dataset.column(name).array, name: result.clades.column(result.tips)}
+    return Additions(obs=own)
+
+
+def edit_clades(
+    sources: Sources, edits: Sequence[Edit], colours: np.ndarray, workers: Workers
+) -> Additions:
+    """Everything that the edits change. `colours` are those that the clades have now."""
+    result, key = sources.result, sources.result.key
+    editor = Editor(result, results.stored_edits(result), colours, sources)
+    for number, edit in enumerate(edits, start=1):
+        try:
+            editor.apply(edit)
+        except InputError as error:
+            which = f"edit {number} ({edit.action})" if len(edits) > 1 else edit.action
+            raise InputError(f"{which}: {error}") from None
+    record = {} if result.has(fields.FOUND) else results.found_fields(result)
+    additions = _kept_by_hand(result)
+    additions |= fields.additions_of(key, record | {fields.EDITS: as_json(editor.edits)})
+    additions |= _reshaped(editor, workers) if editor.is_reshaped else _renamed(editor)
+    for number, branch in editor.branches.items():
+        additions.obs[fields.GRAFT.name(key, number)] = branch.ids
+        additions.uns[fields.GRAFT_SPLITS.name(key, number)] = branch.table
+    borrowed: dict[str, pd.Categorical] = {
+        name: labels
+        for name, labels in editor.columns.items()
+        if not result.dataset.has(f"obs/{name}")
+    }
+    additions |= Additions(obs=borrowed)
+    return additions | results.names_after(result, results.extended(result, additions))
+
+
+def restored(result: Result) -> Additions:
+    """Everything that gives an edited result its run's tree again."""
+    additions = results.as_found(result)
+    found, key = results.extended(result, additions), result.key
+    if not result.queries:
+        additions = _cell_fields(result, found.tree, found.clades, found.leaves) | additions
+    if not found.has(fields.NAMES):
+        return _kept_by_hand(result) | additions | Additions(stale=[fields.NAME.element(key)])
+    return _kept_by_hand(result) | additions | results.names_after(found, found)

@@ -1,0 +1,1 @@
+"""The mathematics of editing a tree of clades, and of comparing two."""
