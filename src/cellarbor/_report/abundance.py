@@ -1,46 +1,71 @@
-"""The abundance table as a few lines, and as files."""
+"""Differential abundance as a few lines, and as pictures."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cellarbor._io.tables.writing import write_csv
-from cellarbor._report.figures.abundance import abundance_size, draw_abundance
-
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
-_LINES_SHOWN = 20
+_LINES_SHOWN, _OTHER_LINES_SHOWN = 20, 6
 
 
-def save_picture(table: pd.DataFrame, path: Path, suffix: str) -> None:
-    figure = Figure(abundance_size(table), layout="constrained")
-    draw_abundance(figure.add_subplot(), table)
+def save_picture(
+    path: Path, suffix: str, size: tuple[float, float], draw: Callable[..., None], *args: Any
+) -> None:
+    figure = Figure(size, layout="constrained")
+    draw(figure.add_subplot(), *args)
     figure.savefig(path, format=suffix.lower().lstrip("."), dpi=150)
 
 
-def save_table(table: pd.DataFrame, path: Path) -> None:
-    write_csv(path, ["clade", *table.columns], table.itertuples(name=None))
+def with_interval(table: pd.DataFrame, column: str, scale: float = 1) -> list[str]:
+    ends = scale * table[[column, f"{column}_low", f"{column}_high"]].to_numpy()
+    # A change for each unit of a number, such as the age, is small.
+    form = "+.1f" if "share_case" in table else "+.2g"
+    return [
+        "not tested" if pd.isna(low) else f"{change:{form}} ({low:{form}} to {high:{form}})"
+        for change, low, high in ends
+    ]
+
+
+def share_only(table: pd.DataFrame) -> pd.DataFrame:
+    """The clades whose share changes, but not against the cells compared with; clearest first."""
+    return table[table["depends_on_reference"] & ~table["selected"]].sort_values("q_against_all")
+
+
+def _lines(table: pd.DataFrame, most: int, q: str) -> list[str]:
+    shown = table.head(most)
+    shares = shown.filter(["share", "share_control", "share_case"]).map("{:.1%}".format)
+    columns = (
+        shown.filter(["name", "n_cells", "case"])
+        .fillna("")
+        .assign(
+            share=shares.agg(" → ".join, axis=1),
+            **{
+                "change in points": with_interval(shown, "share_change", 100),
+                "log2 fold change": with_interval(shown, "log2_fold_change"),
+            },
+            **{q: shown[q].map("{:.2g}".format)},
+        )
+    )
+    more = [f"… and {len(table) - len(shown)} more, which -o writes"] * (len(table) > len(shown))
+    return [columns.reset_index().to_string(index=False), *more]
 
 
 def summary(table: pd.DataFrame) -> str:
-    found, fdr = table[table["selected"]].sort_values("p"), table.attrs["fdr"]
-    lines = [table.attrs["comparison"]]
+    about, found = table.attrs, table[table["selected"]].sort_values("p")
     if len(table) == 1:
-        return f"{lines[0]}\nThe tree is one clade, so there is nothing to compare."
-    lines.append(
-        f"Clades that change, at a false discovery rate of {fdr:g}: {len(found) or 'none'} "
-        f"of {table['standard_error'].count():,} tested."
-    )
-    if len(found):
-        columns = [
-            *table.filter(["name"]),
-            "n_cells",
-            *table.filter(like="share"),
-            "log2_fold_change",
-            "q",
-        ]
-        listed = found[columns].head(_LINES_SHOWN).reset_index()
-        lines.append(listed.to_string(index=False, float_format="{:.2g}".format))
-    if len(found) > _LINES_SHOWN:
-        lines.append(f"… and {len(found) - _LINES_SHOWN} more, which -o writes")
+        return f"{about['comparison']}\nThe cells are one clade, so there is nothing to compare."
+    lines = [
+        about["comparison"],
+        f"{'Clades' if 'parent' in table else 'Labels'} that change, at a false discovery rate of "
+        f"{about['fdr']:g}: {len(found) or 'none'} of {table['standard_error'].count():,} tested.",
+        *(_lines(found, _LINES_SHOWN, "q") if len(found) else ()),
+        f"Fold changes are against {about['compared_with']}."
+        + " Intervals are of 95%." * bool(len(found)),
+    ]
+    if len(others := share_only(table)):
+        lines.append("These change against all other cells, but not so against those:")
+        lines += _lines(others, _OTHER_LINES_SHOWN, "q_against_all")
     return "\n".join(lines)

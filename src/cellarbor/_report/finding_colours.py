@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from cellarbor._analyses.abundance.results import directions, stored_abundance
+from cellarbor._analyses.abundance.results import abundance_of, directions
 from cellarbor._analyses.audit.results import DOUBTFUL
-from cellarbor._errors import InputError
+from cellarbor._analyses.conditions.groups import groups_of
 from cellarbor._model import fields
 from cellarbor._model.result import Result
 from cellarbor._report import colours
@@ -26,14 +26,16 @@ def _finding(title: str, codes: np.ndarray, by_name: Mapping[str, str], missing:
 
 
 def of_change(result: Result) -> Colouring:
-    table, parent = stored_abundance(result), result.clades.parent
-    if table is None:
-        raise InputError("no abundance test is stored yet; run ca.tl.abundance first")
-    direction = directions(table)
-    for clade in range(1, len(parent)):
-        direction[clade] = min(direction[clade], direction[parent[clade]])
+    table = abundance_of(result).table
+    groups = groups_of(result.dataset, result.key, table.attrs["design"].get("groupby"))
+    by_row = pd.Series(directions(table), table.index)
+    direction = by_row.reindex(groups.ids, fill_value=2).to_numpy(copy=True)
+    for clade in range(1, len(direction)):
+        direction[clade] = min(direction[clade], direction[groups.parent[clade]])
     names = {"more": colours.MORE, "fewer": colours.FEWER, "not selected": colours.FAINT}
-    return _finding("change in abundance", np.append(direction, -1)[result.tips], names, "excluded")
+    return _finding(
+        "change in abundance", np.append(direction, -1)[groups.of_cell], names, "excluded"
+    )
 
 
 def of_doubt(result: Result) -> Colouring:

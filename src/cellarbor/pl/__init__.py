@@ -3,8 +3,8 @@
 Each draws on `ax` or on a new figure. With ``show=False``, or an `ax` given, it returns the axes.
 """
 
-from cellarbor.pl._abundance import abundance
+from cellarbor.pl._abundance import abundance, shares
 from cellarbor.pl._disk import disk
 from cellarbor.pl._plots import clades, scales, tree, type_distances, type_tree
 
-__all__ = ["abundance", "clades", "disk", "scales", "tree", "type_distances", "type_tree"]
+__all__ = ["abundance", "clades", "disk", "scales", "shares", "tree", "type_distances", "type_tree"]

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.stats import false_discovery_control
 
 from cellarbor._numerics.abundance.levels import Cover, select, under
-from cellarbor._numerics.abundance.regression import Design, weighted_fit
-from cellarbor._numerics.abundance.search import find_changes
+from cellarbor._numerics.abundance.search import changes_against, find_changes
+from cellarbor._numerics.linear_models import Design
 
 
 def full_tree(depth):
@@ -25,7 +25,7 @@ CASES = np.repeat([0.0, 1.0], 8)
 def design(condition=CASES, covariates=None, block=None):
     n = len(condition)
     covariates = np.empty((n, 0)) if covariates is None else covariates[:, None]
-    return Design(condition, covariates, np.zeros(n, int) if block is None else block)
+    return [Design.of(np.arange(n), condition, covariates, np.zeros(n) if block is None else block)]
 
 
 def drawn(rng, folds=(), spread=0.2, sizes=2000, base=1.0, condition=CASES):
@@ -37,18 +37,6 @@ def drawn(rng, folds=(), spread=0.2, sizes=2000, base=1.0, condition=CASES):
 
 def selected(found):
     return {PATHS[clade] for clade in np.flatnonzero(found.selected)}
-
-
-@given(st.integers(0, 2**16))
-def test_the_fit_is_weighted_least_squares_with_a_level_for_each_block(seed):
-    rng, block = np.random.default_rng(seed), np.arange(16) % 8
-    values, weights = rng.standard_normal((2, 16)), rng.uniform(0.2, 2, (2, 16))
-    age = rng.standard_normal(16)
-    found = weighted_fit(values, weights, design(covariates=age, block=block))
-    columns = np.column_stack([CASES, age, np.eye(8)[block]]) * np.sqrt(weights[1])[:, None]
-    slopes, squares, *_ = np.linalg.lstsq(columns, values[1] * np.sqrt(weights[1]))
-    expected = slopes[0], np.linalg.inv(columns.T @ columns)[0, 0], squares[0] / 6
-    np.testing.assert_allclose([part[1] for part in found], expected, rtol=1e-8)
 
 
 @given(st.integers(0, 2**16))
@@ -100,7 +88,8 @@ def test_a_large_steady_clade_is_not_blamed_when_two_others_swap():
 def test_a_clade_known_to_be_steady_decides_which_half_changed():
     own = drawn(np.random.default_rng(0), {"0": 3})
     for steady, changed in ("1", "0"), ("0", "1"):
-        assert selected(find_changes(PARENT, own, design(), 0.05, PATHS.index(steady))) == {changed}
+        inside = np.char.startswith(PATHS, steady)
+        assert selected(changes_against(PARENT, own, inside, design(), 0.05)) == {changed}
 
 
 def test_cells_that_stop_at_an_inner_clade_count_for_it():

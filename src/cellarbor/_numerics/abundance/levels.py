@@ -23,6 +23,11 @@ def under(parent: np.ndarray, marked: np.ndarray) -> np.ndarray:
     return inside
 
 
+def broadest(parent: np.ndarray, marked: np.ndarray) -> np.ndarray:
+    """The marked clades that lie in no other marked one."""
+    return marked & ~np.append(under(parent, marked), False)[parent]
+
+
 def shared_change(parent: np.ndarray, effect: np.ndarray, precision: np.ndarray) -> np.ndarray:
     """For each clade, how much of its tips' χ² one change common to all of them explains."""
     total, weight = summed_up(parent, np.column_stack([effect * precision, precision])).T
@@ -59,7 +64,7 @@ class Cover:
     def clades(self) -> np.ndarray:
         parent = np.array(self._parent)
         taken = np.array([self._is_taken(clade) for clade in range(len(parent))])
-        return taken & ~np.append(under(parent, taken), False)[parent]
+        return broadest(parent, taken)
 
 
 def select(

@@ -35,3 +35,30 @@ some hundreds."""
 CONFOUNDED_SHARE = 0.5
 """Batches that explain more of the condition than this are warned of: allowing for them would at
 least double the variance of a change."""
+
+CONFIDENCE = 0.95
+"""Of every interval, by convention."""
+
+FULL_DOMINANCE = 0.25
+"""When one condition's share of a change's variance exceeds its share of the degrees of freedom
+by this much, as with 6 samples against 10, its variance is never drawn downwards. Otherwise one
+clade that varies widely among a few cases would borrow the calm of the others."""
+
+PRIOR_FREEDOM_OF_A_GAP = 14
+"""In comparing two conditions' spreads, all clades together count as this many samples. A ratio
+of variances from fewer is too noisy to use alone."""
+
+ALLOWANCE_FOR_SPREAD = 1.5
+"""Times half the difference in variance, which is what a log-normal share loses in its mean
+logarithm. The half more covers the error of that difference; in simulations it cost no power."""
+
+FEWEST_CELLS_TO_COMPARE_WITH = 5
+"""In the median sample of each condition. Below five expected cells, a count's logarithm says
+more of the half cell that is added than of the sample."""
+
+LEAST_STEADY_SHARE = 0.5
+"""Calling cells steady rests on their being the majority. Below this share, it is a guess."""
+
+LEAST_TRADED = 0.5
+"""Clades trade cells if the loss is at least this share of the gain and the other way round, and
+if they are at least this share of the clade that holds them."""

@@ -1,0 +1,1 @@
+"""What the comparisons of conditions share: the question, its samples, and groups of cells."""
