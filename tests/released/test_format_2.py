@@ -102,6 +102,7 @@ def test_a_work_folder_keeps_its_stages_and_lends_them(ca, cli, tmp_path):
     shutil.unpack_archive(V2 / "work.zip", work := tmp_path / "work")
     stored, output = set((work / "stages").rglob("*")), tmp_path / "o.h5ad"
     options = ["--workdir", work, "--integrate", "sample", *SETTINGS]
+    options += ["--preprocessing", "unscaled", "--no-own-genes"]
     cli("run", V2 / "counts.h5ad", "-o", output, *options)
     reused = anndata.read_h5ad(output).uns["hdd"]["stages"].query("reused")["stage"]
     assert {"genes", "axes", "neighbors", "groups", "markers"} <= set(reused)

@@ -15,6 +15,8 @@ from cellarbor._fit.clades.disk import DISK, place_on_disk
 from cellarbor._fit.clades.islands import ISLANDS, find_islands
 from cellarbor._fit.clades.leaves import LEAVES, nest_leaves
 from cellarbor._fit.clades.markers import MARKERS, marker_fields
+from cellarbor._fit.clades.own_genes import OWN_GENES, divide_again
+from cellarbor._fit.clades.splits import SPLITS, with_tested_splits
 from cellarbor._fit.clades.subclustering import GROUPS, groups_of_graph, groups_of_points
 from cellarbor._fit.clades.tree import TREE, clades_in, find_tree
 from cellarbor._fit.diffusion.ball import BALL, place_in_ball
@@ -57,6 +59,7 @@ from cellarbor._model import fields
 from cellarbor._model.batches import Batches, batches_to_correct
 from cellarbor._model.config import Config
 from cellarbor._model.model import Health, Model
+from cellarbor._model.quality import samples_of
 from cellarbor._model.result import cells_key, run_tag
 from cellarbor._model.selection import batch_codes, batch_column
 from cellarbor._model.storage import model_fields
@@ -66,8 +69,8 @@ logger = logging.getLogger("cellarbor")
 FITTING_STEPS = (
     *(INPUT, SCREENING, GENES, BATCH_MEANS, AXES, PCA, CORRECTION, INTEGRATED),
     *(POINTS, NEIGHBORS, GRAPH, LANDMARKS, TRANSITIONS),
-    *(OPERATOR, PAPER_OPERATOR, DISTANCES, ISLANDS, GROUPS, LEAVES, LEAF_DISTANCES),
-    *(TREE, MARKERS, DISK, BALL),
+    *(OPERATOR, PAPER_OPERATOR, DISTANCES, ISLANDS, GROUPS, OWN_GENES),
+    *(LEAVES, LEAF_DISTANCES, TREE, SPLITS, MARKERS, DISK, BALL),
 )
 _PACKAGES = ("cellarbor", "anndata", "scanpy", "dask", "zarr", "pynndescent", "numpy", "scipy")
 
@@ -107,10 +110,10 @@ def diffuse(context: Context, dataset: Dataset, config: Config) -> Diffused:
             expression = expression_of(source, dataset.var(source.element), config.kind)
             batches = batch_codes(dataset, batch_column(dataset, config))
             gene_batches = batches if config.batch else to_correct or batches
-            genes = choose_genes(context, expression, gene_batches, config.n_genes)
+            genes = choose_genes(context, expression, gene_batches, config)
             components = principal_components(context, expression, genes, config.n_pcs, to_correct)
         if to_correct:
-            integrated = integrate(context, components or source, to_correct, config.seed)
+            integrated = integrate(context, components or source, to_correct, config)
         points = prepare_points(context, source, components, config, integrated)
         nodes, neighbors = points.nodes, find_neighbors(context, points, config)
         graph = knn_graph(context, neighbors)
@@ -158,7 +161,10 @@ def _groups(context: Context, run: Diffused, seed: int) -> Groups:
     drift = run.components.drift if run.components else None
     between = landmark_distances(context, run.model)
     islands = find_islands(context, run.points, drift, run.landmarks, run.steps, between, seed)
-    return groups_of_points(context, run.points, drift, run.landmarks, islands, seed)
+    groups = groups_of_points(context, run.points, drift, run.landmarks, islands, seed)
+    if run.expression and run.model.params.own_genes:
+        return divide_again(context, run.expression, run.nodes, groups, run.batches, seed)
+    return groups
 
 
 def _with_leaves(context: Context, run: Diffused, groups: Groups) -> tuple[Model, Leaves]:
@@ -166,7 +172,8 @@ def _with_leaves(context: Context, run: Diffused, groups: Groups) -> tuple[Model
     leaves = nest_leaves(context, run.model, run.nodes, run.landmarks, between, groups)
     diffusion = replace(before, leaf_step=leaves.step, landmark_step=before.landmark_starts)
     health = replace(run.model.health, n_leaves=len(leaves.sizes))
-    return replace(run.model, diffusion=diffusion, health=health), leaves
+    rules = groups.rules if groups.own_points else None
+    return replace(run.model, diffusion=diffusion, health=health, own_genes=rules), leaves
 
 
 def expression_beside(context: Context, dataset: Dataset, config: Config) -> Expression | None:
@@ -218,8 +225,15 @@ def fit(context: Context, dataset: Dataset, config: Config) -> Additions:
     """Everything that a run without labels adds to the data."""
     key, run = config.key, diffuse(context, dataset, config)
     model, leaves = _with_leaves(context, run, groups := _groups(context, run, config.seed))
-    tree = find_tree(context, leaf_distances(context, model), leaves.sizes, leaves.group)
+    nesting = groups.paths[groups.ends[leaves.group]]
+    tree = find_tree(context, leaf_distances(context, model), leaves.sizes, nesting)
     clades = clades_in(tree, leaves, groups)
+    tip_of_node = clades.of_leaf[leaves.of_node]
+    if run.points:
+        samples = samples_of(dataset, config).codes
+        clades = with_tested_splits(
+            context, run.points, groups, clades, tip_of_node, samples, config.seed
+        )
     leaf_of_cell = np.append(leaves.of_node, np.int32(-1))[run.nodes.node_of_cell]
     tips = np.append(clades.of_leaf, np.int32(-1))[leaf_of_cell]
     found: dict[fields.Field, Any] = {fields.CLADE: clades.column(tips), fields.LEAF: leaf_of_cell}
@@ -231,7 +245,6 @@ def fit(context: Context, dataset: Dataset, config: Config) -> Additions:
         found[fields.MIXING] = batch_mixing(
             context, run.neighbors, run.nodes, run.batches, clades, tips
         )
-    tip_of_node = clades.of_leaf[leaves.of_node]
     places = place_on_disk(context, run.points, run.steps, clades, tip_of_node, config.seed)
     found[fields.DISK] = CellRows(places, run.nodes.node_of_cell)
     health, column = model.health, batch_column(dataset, config)

@@ -16,6 +16,7 @@ from cellarbor._model.correction import Correction
 from cellarbor._model.diffusion import Diffusion
 from cellarbor._model.transform import Normalisation, Transform
 from cellarbor._model.value_kinds import Scale
+from cellarbor._numerics.clustering.gene_rules import GeneRules
 from cellarbor._numerics.clustering.genealogy import Genealogy
 from cellarbor._numerics.clustering.split_test import SplitTest
 
@@ -169,6 +170,20 @@ class Islands:
 
 
 @dataclass(frozen=True)
+class OwnPoints:
+    """Where the cells of a group lie in the components of its own genes."""
+
+    parts: Parts
+    part: int
+    prefix: str
+
+    def read(self) -> list[np.ndarray]:
+        """Nodes in random order, and their coordinates."""
+        names = [f"{self.prefix}.{name}" for name in ("nodes", "points")]
+        return list(self.parts.read(self.part, names).values())
+
+
+@dataclass(frozen=True)
 class Groups:
     """The narrowest groups that tests support."""
 
@@ -177,6 +192,13 @@ class Groups:
     """A position in `ends`."""
     ends: np.ndarray
     record: Genealogy
+    rules: GeneRules | None = None
+    own_points: dict[int, OwnPoints] = field(default_factory=dict)
+    """Of the groups that were divided in their own genes."""
+
+    @property
+    def paths(self) -> np.ndarray:
+        return self.rules.paths if self.rules else np.arange(len(self.record))[:, None]
 
 
 @dataclass(frozen=True)

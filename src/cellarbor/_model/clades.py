@@ -53,6 +53,10 @@ class Clades:
     """How the user made or moved the clade."""
     split_by: np.ndarray | None = None
     """`USER` if the user put its two parts together."""
+    stability: np.ndarray | None = None
+    """From 0 to 1: how well the clade parts from its sister again, on cells drawn anew."""
+    group_of_leaf: np.ndarray | None = None
+    """Each leaf's group, as the run found them and its `GeneRules` number them."""
 
     def __len__(self) -> int:
         return len(self.ids)

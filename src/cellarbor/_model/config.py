@@ -58,6 +58,7 @@ Limits = Annotated[str, BeforeValidator(_as_limits), AfterValidator(_limits(10**
 Shares = Annotated[str, BeforeValidator(_as_limits), AfterValidator(_limits(1))]
 QC_LIMITS = ("min_molecules", "min_genes", "max_mito", "max_doublet_score")
 QC_SETTINGS = ("sample", "qc", "mito_genes", *QC_LIMITS)
+Strength = Literal["gentle", "normal", "strong"]
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 Counts = Annotated[tuple[Annotated[int, Field(ge=1)], ...], BeforeValidator(_as_list)]
 
@@ -123,6 +124,8 @@ class Config(ReferenceConfig):
     """The obs column of batches; with several input files, by default the file."""
     integrate: Names = ()
     """Correct for the batches in these obs columns, separated by commas."""
+    integration_strength: Strength = "normal"
+    """Gentle shifts each batch as a whole; strong takes it that batches hold the same types."""
     within: Annotated[str, AfterValidator(_choice_of_cells)] | None = None
     """Run on part of the cells: a clade's ID, accession or name, or COLUMN=VALUE[,VALUE...]."""
     sample: str | None = None
@@ -139,6 +142,10 @@ class Config(ReferenceConfig):
     """With --qc, a fixed limit on the mitochondrial share, such as 0.2; 1 keeps all."""
     max_doublet_score: Shares | None = None
     """With --qc, cells above this are doublets; by default 0.5, and 1 keeps all."""
+    preprocessing: Literal["scaled", "unscaled"] = "scaled"
+    """Genes above the variance trend, scaled; or, as in 0.2, by Seurat's dispersion, unscaled."""
+    own_genes: bool = True
+    """Look for finer clades within each one, in the genes that vary there."""
     n_genes: int = Field(2000, ge=2, le=10_000)
     """Variable genes kept for PCA."""
     n_pcs: int = Field(50, ge=2, le=1000)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from cellarbor._model.config import Strength
 from cellarbor._model.metric import FEWEST_COLUMNS_FOR_COSINE
 from cellarbor._numerics.batches import harmony, offsets
 from cellarbor._numerics.batches.evidence import batches_differ
@@ -35,12 +36,17 @@ class Correction:
 
     @classmethod
     def fit(
-        cls, embedding: np.ndarray, batch: np.ndarray, levels: np.ndarray, seed: int
+        cls,
+        embedding: np.ndarray,
+        batch: np.ndarray,
+        levels: np.ndarray,
+        seed: int,
+        strength: Strength = "normal",
     ) -> "Correction":
         """From cells in memory. `levels` are those of `Batches`."""
         origin = embedding.mean(axis=0, dtype=float)
         points = (embedding - origin).astype(np.float32)
-        start = offsets.start_among(points, batch, levels.shape[1])
+        start = offsets.start_among(points, batch, levels.shape[1], strength == "strong")
         started = points - start.offsets.astype(np.float32)[batch]
         is_narrow = points.shape[1] < FEWEST_COLUMNS_FOR_COSINE
         lift = float(np.sqrt(started.var(axis=0).sum())) if is_narrow else 0.0
@@ -55,7 +61,7 @@ class Correction:
             fitted = cls(origin, np.empty(0), clusters, shifts)
             for _ in range(ROUNDS):
                 sums = harmony.summed(points, batch, fitted.clusters, fitted.shifts)
-                fitted = fitted.refined(sums, levels)
+                fitted = fitted.refined(sums, levels, strength)
             return fitted
 
         fitted = _holding_lone_batches(settle, start.is_lone)
@@ -71,10 +77,12 @@ class Correction:
         points = np.subtract(embedding, self.origin, dtype=dtype)
         return harmony.summed(points, batch, self.clusters, self.shifts)
 
-    def refined(self, sums: Sums, levels: np.ndarray) -> Self:
+    def refined(self, sums: Sums, levels: np.ndarray, strength: Strength = "normal") -> Self:
         """One round, in which both the clusters and the shifts move."""
         clusters = harmony.next_clusters(sums, self.shifts, self.clusters)
         shifts = harmony.next_shifts(sums, clusters, self.shifts, levels)
+        if strength == "gentle":
+            shifts = replace(shifts, local=0 * shifts.local)
         return replace(self, clusters=clusters, shifts=shifts)
 
     def apply(self, embedding: np.ndarray, batch: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from cellarbor._io.dataset import Dataset
 from cellarbor._model.config import Config
 from cellarbor._model.correction import Correction
 from cellarbor._model.model import Health
+from cellarbor._numerics.clustering.gene_rules import GeneRules
 
 FORMAT_VERSION = 3
 
@@ -75,6 +76,7 @@ def _text(stored: Any) -> np.ndarray:
 
 
 def _settings(stored: dict[str, Any]) -> Config:
+    stored = {"preprocessing": "unscaled", "own_genes": False} | stored  # as before format 3
     return Config(**{name: np.asarray(value).tolist() for name, value in stored.items()})
 
 
@@ -165,6 +167,8 @@ _of_model("clades.node", "its node in the linkage")
 _of_model("clades.split", "the verdict on dividing it", _text)
 _of_model("clades.split_support", "the support of that verdict")
 _of_model("clades.split_effect", "the effect size of that split")
+_of_model("clades.stability", "how well it returns when its cells are drawn anew", since=3)
+_of_model("clades.group_of_leaf", "each leaf's group, as `own_genes` numbers them", since=3)
 _of_model("clades.of_leaf", "each leaf's narrowest clade, by position")
 _of_model("clades.leaf_sizes", "each leaf's number of cells")
 _of_model("clades.accession", "each clade's [lasting identifier](editing.md)", _text, since=3)
@@ -206,13 +210,22 @@ _of_model("transform.kind", "what the expression values were taken as", str)
 _of_model("transform.depth", "the total that counts were normalised to", float)
 _of_model("transform.genes", "the names of the genes used", _text)
 _of_model("transform.columns", "their positions in the input")
-_of_model("transform.means", "their mean log-normalised values")
+_of_model("transform.means", "their mean log-normalised values, after any scaling")
+_of_model("transform.weights", "what their log values are multiplied by", since=3)
+_of_model("transform.ceilings", "where their log values are cut off, before that", since=3)
 _of_model("transform.axes", "genes × principal components")
 _of_model("totals.features", "the names of all that a cell's depth counted", _text, since=3)
 _of_model("totals.shares", "their mean shares of that depth", since=3)
 _of_model("totals.median", "the cells' total once normalised, without a logarithm", float, since=3)
 _of_model("totals.are_equal", "whether all cells had that total", bool, since=3)
 _of_model("totals.is_guess", "whether the base of the logarithm was unknown", bool, since=3)
+_of_model(
+    "own_genes",
+    "the rules that divide groups in their own genes, end to end",
+    GeneRules.from_arrays,
+    encode=GeneRules.as_arrays,
+    since=3,
+)
 _of_model(
     "correction",
     "with `--integrate`: the soft clusters, and each batch's shifts",

@@ -12,6 +12,7 @@ from cellarbor._model.diffusion import Diffusion
 from cellarbor._model.transform import Transform
 from cellarbor._model.tree import Tree
 from cellarbor._model.value_kinds import Totals
+from cellarbor._numerics.clustering.gene_rules import GeneRules
 
 LOW_RECALL = 0.25
 HIGH_DISTANCE_RATIO = 1.1
@@ -67,6 +68,15 @@ class Model:
     """None unless batches were corrected."""
     totals: Totals | None = None
     """None without `transform`, for scaled values, and before format 3."""
+    own_genes: GeneRules | None = None
+    """None unless a group was divided in its own genes."""
+
+    @property
+    def nesting(self) -> np.ndarray | None:
+        """Leaves × levels: the groups, from broad to narrow, whose leaves stay together."""
+        if self.clades is None or self.own_genes is None:
+            return self.clades.of_leaf[:, None] if self.clades else None
+        return np.c_[self.own_genes.paths[self.clades.group_of_leaf], self.clades.of_leaf]
 
     def __post_init__(self) -> None:
         if self.clades is not None and self.clades.accession is None:

@@ -9,6 +9,7 @@ from cellarbor._io.matrix import Block, canonical
 from cellarbor._numerics.diffusion.graph import with_values
 from cellarbor._numerics.logarithms import log1p
 from cellarbor._numerics.preprocessing.expression_rows import divided, of_genes, totals_and_least
+from cellarbor._numerics.preprocessing.scaling import Scaling
 
 
 @dataclass(frozen=True)
@@ -18,11 +19,14 @@ class Normalisation:
     kind: str
     depth: float
     columns: np.ndarray | None = None
+    scaling: Scaling | None = None
+    """Of those columns."""
 
     def __call__(self, block: Block) -> sp.csr_matrix:
         values = self._at_depth(block)
-        is_linear = self.kind in ("counts", "normalised")
-        return with_values(values, log1p(values.data)) if is_linear else values
+        if self.kind in ("counts", "normalised"):
+            values = with_values(values, log1p(values.data))
+        return self.scaling(values) if self.scaling else values
 
     def linear(self, block: Block) -> sp.csr_matrix:
         """Normalised, without the logarithm."""
@@ -46,7 +50,16 @@ class Transform:
     genes: np.ndarray
     columns: np.ndarray
     means: np.ndarray
+    """Of the scaled values, like the axes."""
     axes: np.ndarray
+    weights: np.ndarray | None = None
+    ceilings: np.ndarray | None = None
+
+    def scaling(self, genes: np.ndarray) -> Scaling | None:
+        """Of some of its genes, if the run scaled them."""
+        if self.weights is None or self.ceilings is None:
+            return None
+        return Scaling(self.weights, self.ceilings).take(genes)
 
     def embed(self, block: Block, columns: np.ndarray | None = None) -> np.ndarray:
         """The principal components of cells that have the input's genes, in its order.
@@ -56,6 +69,8 @@ class Transform:
         """
         columns = self.columns if columns is None else columns
         present = columns >= 0
-        values = Normalisation(self.kind, self.depth, columns[present])(block)
+        values = Normalisation(self.kind, self.depth, columns[present], self.scaling(present))(
+            block
+        )
         axes = self.axes[present]
         return values @ axes - self.means[present] @ axes

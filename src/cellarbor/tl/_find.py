@@ -116,7 +116,7 @@ def tree(
         raise InputError("the linkage of an edited tree cannot be built again; restore it")
     if found is None:
         with session(in_process=True) as context:
-            found = tree_again(context, leaf_distances(context, result.model), result.model.clades)
+            found = tree_again(context, leaf_distances(context, result.model), result.model)
         fields.additions_of(key, {fields.LINKAGE: found.linkage}).attach(adata)
     if n_groups is not None:
         groups = found.cut(result.leaves, int(n_groups))

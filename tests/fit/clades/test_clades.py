@@ -47,7 +47,7 @@ def test_cells_that_lack_one_gene_are_no_clade_and_would_be_without_that_rule(ca
     counts[:200, 0] = 0
     adata = anndata.AnnData(counts.astype(np.float32))
     assert ca.tl.hdd(adata, copy=True, **FEW).obs["hdd_clade"].nunique() == 1
-    monkeypatch.setattr("cellarbor._numerics.preprocessing.depth._LONE_SHARE", 2)
+    monkeypatch.setattr("cellarbor._numerics.preprocessing.depth.LONE_SHARE", 2)
     assert ca.tl.hdd(adata, copy=True, **FEW).obs["hdd_clade"].nunique() == 2
 
 

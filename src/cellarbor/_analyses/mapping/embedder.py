@@ -10,6 +10,7 @@ from cellarbor._analyses.mapping.rescaling import Rescaling
 from cellarbor._io.matrix import Block, dense
 from cellarbor._model.transform import Transform
 from cellarbor._numerics.mapping.missing_genes import filling
+from cellarbor._numerics.preprocessing.scaling import Scaling
 
 
 @dataclass(frozen=True)
@@ -35,18 +36,25 @@ class Projection:
     axes: np.ndarray
     filling: np.ndarray
     """Adds what the missing genes would have given, as the others predict them."""
+    scaling: Scaling | None
 
     @classmethod
     def of(cls, transform: Transform, at: np.ndarray, rescaling: Rescaling) -> Self:
         """`at` says where the query has each of the transform's genes; or −1."""
         present = at >= 0
         known = transform.means[present], transform.axes[present]
-        return cls(rescaling, at[present], *known, filling(transform.axes[~present]))
+        return cls(
+            rescaling,
+            at[present],
+            *known,
+            filling(transform.axes[~present]),
+            transform.scaling(present),
+        )
 
     def values(self, block: Block) -> Any:
         values = self.rescaling(block, self.columns)
         values.sort_indices()  # so that sums do not depend on the order of the query's genes
-        return values
+        return self.scaling(values) if self.scaling else values
 
     def embed(self, values: sp.csr_matrix) -> np.ndarray:
         return ((values @ self.axes - self.means @ self.axes) @ self.filling).astype(np.float32)

@@ -1,7 +1,8 @@
 """The stage that scores a run, its scales and any embeddings."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import dask
@@ -20,8 +21,8 @@ from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.diffusion.distances import leaf_distances
 from cellarbor._io.columns import as_stored
 from cellarbor._io.fingerprints import array_key
-from cellarbor._model.clades import Clades
 from cellarbor._model.metric import searchable
+from cellarbor._model.model import Model
 from cellarbor._model.result import Result
 from cellarbor._model.selection import FEWEST_CELLS
 from cellarbor._model.sizes import Sizes, Work
@@ -48,22 +49,20 @@ SCORES = Step(
 )
 
 
-def _linked_as_the_run(distances: np.ndarray, clades: Clades | None) -> np.ndarray:
-    """With its linkage and its narrowest clades, so that only the distances are compared."""
-    if clades is None:
-        return average_linkage(distances, np.ones(len(distances)))
-    groups = np.unique(clades.of_leaf, return_inverse=True)[1]
-    return average_linkage(distances, np.maximum(clades.leaf_sizes, 1), groups)
+def _linkage_of(model: Model) -> Callable[[np.ndarray], np.ndarray]:
+    """The run's own, with its groups, so that only the distances are compared."""
+    sizes = model.clades.leaf_sizes if model.clades else np.ones(model.health.n_leaves)
+    return partial(average_linkage, weights=np.maximum(sizes, 1), groups=model.nesting)
 
 
-def _tree_of_scale(between_leaves: Parts, scale: int, clades: Clades | None) -> np.ndarray:
-    return _linked_as_the_run(between_leaves.read(scale)["distances"], clades)
+def _tree_of_scale(between_leaves: Parts, scale: int, link: Callable) -> np.ndarray:
+    return link(between_leaves.read(scale)["distances"])
 
 
-def _tree_of_means(means: np.ndarray, metric: str, clades: Clades | None) -> np.ndarray:
+def _tree_of_means(means: np.ndarray, metric: str, link: Callable) -> np.ndarray:
     from sklearn.metrics import pairwise_distances  # late: most runs need none of scikit-learn
 
-    return _linked_as_the_run(pairwise_distances(searchable(means, metric)), clades)
+    return link(pairwise_distances(searchable(means, metric)))
 
 
 def score(
@@ -102,17 +101,17 @@ def score(
             for sample, at in zip(samples, rows, strict=True)
         ]
         trees: dict[str, Any] = {}
-        clades = dask.delayed(result and result.model.clades, traverse=False)
+        link = dask.delayed(result and _linkage_of(result.model), traverse=False)
         if result:
             trees = dict.fromkeys(("hdd", TREE), result.tree.linkage)
             for sample, by_name in zip(samples, lazy, strict=True):
                 by_name[TREE] = lazy_heights(result, sample)
         for number, scale in enumerate(diffusion.coarse_scales if diffusion else []):
             trees[scale.name] = dask.delayed(_tree_of_scale)(
-                dask.delayed(between_leaves, traverse=False), number, clades
+                dask.delayed(between_leaves, traverse=False), number, link
             )
         for name, centres in means.items():
-            trees[name] = dask.delayed(_tree_of_means)(centres, metrics[name], clades)
+            trees[name] = dask.delayed(_tree_of_means)(centres, metrics[name], link)
         leaves, n_leaves = (result.leaves, result.tree.n_leaves) if result else (None, 0)
         by_sample = list(zip(samples, lazy, strict=True))
         table = lazy_scores(reference, by_sample, trees, leaves, n_leaves, stage)

@@ -8,6 +8,7 @@ from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import Distances, Groups, Leaves
 from cellarbor._io.fingerprints import array_key
 from cellarbor._model.clades import ROOT, Clades
+from cellarbor._model.model import Model
 from cellarbor._model.sizes import Work
 from cellarbor._model.tree import Tree
 from cellarbor._numerics.clustering.average_linkage import average_linkage
@@ -31,9 +32,11 @@ def _as_in_format_1(between: Distances) -> np.ndarray:
     return build_tree(between.summed())
 
 
-def find_tree(context: Context, between: Distances, sizes: np.ndarray, group: np.ndarray) -> Tree:
-    """The leaves of a group are numbered in a row, and stay together."""
-    group = np.cumsum(np.diff(group, prepend=group[0]) != 0)
+def find_tree(context: Context, between: Distances, sizes: np.ndarray, nesting: np.ndarray) -> Tree:
+    """`nesting` is leaves × levels. The leaves of a group are numbered in a row."""
+    group = np.cumsum(np.diff(nesting[:, -1], prepend=nesting[0, -1]) != 0)
+    if nesting.shape[1] > 1:
+        group = np.column_stack([nesting[:, :-1], group])
 
     def build(stage: Stage) -> dict:
         stage.compute_parts("linking", _linked, [(between, sizes, group)])
@@ -43,15 +46,15 @@ def find_tree(context: Context, between: Distances, sizes: np.ndarray, group: np
     return Tree(context.stage(TREE, inputs, build).parts("linking").read(0)["linkage"])
 
 
-def tree_again(context: Context, between: Distances, clades: Clades | None) -> Tree:
+def tree_again(context: Context, between: Distances, model: Model) -> Tree:
     """The tree of a stored run."""
-    if clades is None:
+    if model.clades is None or model.nesting is None:
         return Tree(context.map("linking", _as_in_format_1, [(between,)])[0])
-    return find_tree(context, between, clades.leaf_sizes, clades.of_leaf)
+    return find_tree(context, between, model.clades.leaf_sizes, model.nesting)
 
 
 def clades_in(tree: Tree, leaves: Leaves, groups: Groups) -> Clades:
-    """A split is as firm as the weakest boundary between a group on each of its sides."""
+    """With each split, the weakest test between a group on each of its sides."""
     boundaries, between = groups.record.weakest_first(groups.ends)
     of_leaf, pending = np.empty(tree.n_leaves, np.int32), [(ROOT, int(tree.nodes[-1]))]
     ids: list[str] = []
@@ -77,4 +80,5 @@ def clades_in(tree: Tree, leaves: Leaves, groups: Groups) -> Clades:
         split_effect=np.array([split.effect for split in splits]),
         of_leaf=of_leaf,
         leaf_sizes=leaves.sizes,
+        group_of_leaf=groups.ends[leaves.group],
     )

@@ -1,6 +1,7 @@
-"""Highly variable genes, from which the principal components are computed."""
+"""Highly variable genes and their weights, from which the principal components are computed."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,16 @@ from cellarbor._errors import InputError
 from cellarbor._fit.values import Expression
 from cellarbor._io.fingerprints import array_key
 from cellarbor._model.batches import Batches
+from cellarbor._model.config import Config
 from cellarbor._model.sizes import Sizes, Work
-from cellarbor._numerics.preprocessing.variable_genes import as_scanpy_chooses, variable_genes
+from cellarbor._model.transform import Normalisation
+from cellarbor._numerics.preprocessing.scaling import Scaling
+from cellarbor._numerics.preprocessing.variable_genes import (
+    as_scanpy_chooses,
+    genes_above_the_trend,
+    means_and_variances,
+    variable_genes,
+)
 
 MOST_SCALED_GENES = 6000
 _FEWEST_CELLS_IN_A_BATCH = 20
@@ -67,36 +76,46 @@ def _voting_batches(batches: np.ndarray | Batches | None, keep: np.ndarray) -> n
     return batch
 
 
+def _weighted(parts: Parts, counts: np.ndarray, n_genes: int) -> Arrays:
+    sums, squares = summed_moments(parts)
+    genes = np.arange(sums.shape[1])
+    if len(genes) > n_genes:
+        genes = genes_above_the_trend(counts, sums, squares, n_genes)
+    means, variances, _ = means_and_variances(counts, sums[:, genes], squares[:, genes])
+    return {"genes": genes} | vars(Scaling.of(means, variances))
+
+
 def _variable_genes(
-    context: Context, expression: Expression, batches: np.ndarray | Batches | None, n_genes: int
-) -> np.ndarray:
+    context: Context, expression: Expression, batches: np.ndarray | Batches | None, config: Config
+) -> Arrays:
     batch, matrix = _voting_batches(batches, expression.keep), expression.source.matrix
-    counts = np.bincount(batch[batch >= 0])
+    counts, logged = np.bincount(batch[batch >= 0]), expression.normalisation
+    is_scaled = config.preprocessing == "scaled"
     choose = variable_genes if isinstance(batches, Batches) else as_scanpy_chooses
 
     def build(stage: Stage) -> dict:
-        parts = gene_moments(stage, matrix, expression.normalisation.linear, matrix.shape[1], batch)
-        stage.compute_parts("choosing genes", _chosen, [(parts, counts, choose, n_genes)])
+        convert = logged if is_scaled else logged.linear
+        parts = gene_moments(stage, matrix, convert, matrix.shape[1], batch)
+        func, *more = (_weighted,) if is_scaled else (_chosen, choose)
+        stage.compute_parts("choosing genes", func, [(parts, counts, *more, config.n_genes)])
         return {}
 
-    inputs = {"n_genes": n_genes, "batches": array_key(batch), "rule": choose.__name__}
-    return (
-        context.stage(GENES, expression.inputs | inputs, build)
-        .parts("choosing genes")
-        .read(0)["genes"]
-    )
+    rule = "trend" if is_scaled else choose.__name__
+    inputs = {"n_genes": config.n_genes, "batches": array_key(batch), "rule": rule}
+    return context.stage(GENES, expression.inputs | inputs, build).parts("choosing genes").read(0)
 
 
 def choose_genes(
-    context: Context, expression: Expression, batches: np.ndarray | Batches | None, n_genes: int
-) -> np.ndarray:
-    """Their positions among the matrix's columns. `Batches` are those of an integration."""
+    context: Context, expression: Expression, batches: np.ndarray | Batches | None, config: Config
+) -> Normalisation:
+    """What brings cells to those genes. `Batches` are those of an integration."""
     if expression.normalisation.kind == "scaled":
-        genes = _scaled_genes(expression.var)
-    elif len(expression.var) <= n_genes:
-        genes = np.arange(len(expression.var))
+        found = {"genes": _scaled_genes(expression.var)}
+    elif len(expression.var) <= config.n_genes and config.preprocessing == "unscaled":
+        found = {"genes": np.arange(len(expression.var))}
     else:
-        genes = _variable_genes(context, expression, batches, n_genes)
-    if len(genes) < 2:
+        found = _variable_genes(context, expression, batches, config)
+    if len(genes := found.pop("genes")) < 2:
         raise InputError(f"PCA needs at least 2 genes that vary, and there are {len(genes)}")
-    return genes
+    scaling = Scaling(**found) if found else None
+    return replace(expression.normalisation, columns=genes, scaling=scaling)

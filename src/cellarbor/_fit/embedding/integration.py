@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from cellarbor._fit.values import Components, Integrated, Source
 from cellarbor._io.blocks import row_blocks
 from cellarbor._io.matrix import Block, Matrix, dense
 from cellarbor._model.batches import Batches, most_batches
+from cellarbor._model.config import Config, Strength
 from cellarbor._model.correction import Correction
 from cellarbor._model.sizes import Sizes, Work
 from cellarbor._numerics.batches.harmony import Shifts, Sums
@@ -51,17 +53,17 @@ def _stored(parts: Parts) -> Correction:
     return Correction.from_arrays(parts.read(0))
 
 
-def _fit_sample(points: np.ndarray, batch: np.ndarray, levels: np.ndarray, seed: int) -> Arrays:
-    return Correction.fit(points, batch, levels, seed).as_arrays()
+def _fit_sample(*arguments: Any) -> Arrays:
+    return Correction.fit(*arguments).as_arrays()
 
 
 def _block_sums(read: Callable[[], Block], batch: np.ndarray, fitted: Parts) -> Arrays:
     return vars(_stored(fitted).sums(dense(read()), batch, np.float32))
 
 
-def _refine(sums: Parts, fitted: Parts, levels: np.ndarray) -> Arrays:
+def _refine(sums: Parts, fitted: Parts, levels: np.ndarray, strength: Strength) -> Arrays:
     first, others = Sums(**sums.read(0)), (Sums(**sums.read(i)) for i in range(1, len(sums)))
-    return _stored(fitted).refined(sum(others, first), levels).as_arrays()
+    return _stored(fitted).refined(sum(others, first), levels, strength).as_arrays()
 
 
 def _correct(rows: slice, read: Callable[[], Block], batch: np.ndarray, fitted: Parts) -> Arrays:
@@ -69,16 +71,17 @@ def _correct(rows: slice, read: Callable[[], Block], batch: np.ndarray, fitted: 
 
 
 def _fit_correction(
-    context: Context, matrix: Matrix, content: str, batches: Batches, seed: int
+    context: Context, matrix: Matrix, content: str, batches: Batches, config: Config
 ) -> tuple[str, Parts]:
     of_cell, levels = batches.of_cell, batches.levels
+    seed, strength = config.seed, config.integration_strength
     cells, size = np.flatnonzero(of_cell >= 0), _sample_size(matrix.shape[1])
     is_sampled = len(cells) > size
 
     def build(stage: Stage) -> dict:
         rng = np.random.default_rng(seed)
         some = np.sort(cells[balanced_sample(of_cell[cells], size, rng)]) if is_sampled else cells
-        task = (dense(fetch(context, matrix, some)), of_cell[some], levels, seed)
+        task = (dense(fetch(context, matrix, some)), of_cell[some], levels, seed, strength)
         label = "clustering batches"
         fitted = stage.compute_parts(label, _fit_sample, [task])
         rounds = _ROUNDS_ON_ALL_CELLS if is_sampled and _stored(fitted).shifts.move_anything else 0
@@ -87,10 +90,11 @@ def _fit_correction(
             sums = stage.compute_parts(f"summing batches {number}", _block_sums, tasks)
             stage.drop_when_committed(f"summing batches {number}", label)
             label = f"refining batches {number}"
-            fitted = stage.compute_parts(label, _refine, [(sums, fitted, levels)])
+            fitted = stage.compute_parts(label, _refine, [(sums, fitted, levels, strength)])
         return {"last": label}
 
     inputs = {"matrix": content, "batches": batches.key, "seed": seed}
+    inputs |= {} if strength == "normal" else {"strength": strength}
     stage = context.stage(CORRECTION, inputs, build)
     return stage.key, stage.parts(stage.summary["last"])
 
@@ -99,23 +103,25 @@ def _warn_of_doubts(shifts: Shifts, batches: Batches) -> None:
     if shifts.is_held.all():
         logger.warning(
             "no cell is moved: the batches differ no more than random groups would, or else "
-            "they show no types in common"
+            "they show no types in common. If they are known to hold the same types, they were "
+            "left apart: give --integration-strength strong"
         )
     elif shifts.is_lone.any():
         names = [" × ".join(values) for values in batches.names[shifts.is_lone][:_NAMES_LISTED]]
         logger.warning(
             "%d of %d batches (%s) show no mix of types in common with the rest. If such a batch "
-            "was sorted for one type, it may be merged with a close relative",
+            "was sorted for one type, it may be merged with a close relative. If they are known "
+            "to hold the same types, they may be left apart: give --integration-strength strong",
             *(shifts.is_lone.sum(), len(batches), ", ".join(names)),
         )
 
 
 def integrate(
-    context: Context, embedding: Components | Source, batches: Batches, seed: int
+    context: Context, embedding: Components | Source, batches: Batches, config: Config
 ) -> Integrated:
     matrix = embedding.matrix if isinstance(embedding, Source) else embedding.array
     content = embedding.survey.key if isinstance(embedding, Source) else embedding.key
-    key, fitted = _fit_correction(context, matrix, content, batches, seed)
+    key, fitted = _fit_correction(context, matrix, content, batches, config)
 
     def build(stage: Stage) -> dict:
         stage.fill(

@@ -117,11 +117,12 @@ def _axes(scatters: Parts, n_genes: int, n_pcs: int) -> Arrays:
 
 def _projected(block: Block, logged: Normalisation, means: np.ndarray, axes: np.ndarray) -> Arrays:
     # A sparse product treats each row alone, so identical cells stay identical to the last bit.
-    values = logged(block := canonical(block))
-    found = {"pca": values @ axes - means @ axes}
+    values, scaling = replace(logged, scaling=None)(block := canonical(block)), logged.scaling
+    found = {"pca": (scaling(values) if scaling else values) @ axes - means @ axes}
     if logged.kind != "scaled":  # in which molecules cannot be seen any more
         log_depth, molecule = depth.log_depth(replace(logged, columns=None).linear(block))
-        found["drift"] = np.column_stack([log_depth, depth.drift(values, molecule) @ axes])
+        weighted = axes * scaling.weights[:, None] if scaling else axes
+        found["drift"] = np.column_stack([log_depth, depth.drift(values, molecule) @ weighted])
     return found
 
 
@@ -134,7 +135,7 @@ def _project(rows: slice, pieces: Readers, logged: Normalisation, fitted: Parts)
 def principal_components(
     context: Context,
     expression: Expression,
-    genes: np.ndarray,
+    logged: Normalisation,
     n_wanted: int,
     batches: Batches | None = None,
 ) -> Components:
@@ -143,8 +144,9 @@ def principal_components(
     With `batches`, the axes follow what varies within them. The cells are projected as they are.
     """
     matrix, keep = expression.source.matrix, expression.keep
-    logged = replace(expression.normalisation, columns=genes)
-    inputs = expression.inputs | {"genes": array_key(genes)}
+    genes, scaling = logged.columns, vars(logged.scaling) if logged.scaling else {}
+    assert genes is not None
+    inputs = expression.inputs | {k: array_key(v) for k, v in ({"genes": genes} | scaling).items()}
     n_pcs = min(n_wanted, len(genes), int(keep.sum()) - 1)
     if n_pcs < n_wanted:
         logger.info("the data allow only %d principal components", n_pcs)
@@ -176,7 +178,7 @@ def principal_components(
     projected = context.stage(PCA, {"axes": fitted.key}, project)
     names = expression.var.index[genes].to_numpy(object)
     transform = Transform(
-        logged.kind, logged.depth, names, genes, **fitted.parts("principal axes").read(0)
+        logged.kind, logged.depth, names, genes, **fitted.parts("principal axes").read(0), **scaling
     )
     drift = None
     if logged.kind != "scaled":

@@ -95,11 +95,15 @@ def _start(gaps: np.ndarray, kin: np.ndarray, counts: np.ndarray, covariance: np
     return Start(_technical_part(gaps, counts, covariance), is_lone)
 
 
-def start_among(points: np.ndarray, batch: np.ndarray, n_batches: int) -> Start:
-    """The shifts that bring related batches together."""
+def start_among(
+    points: np.ndarray, batch: np.ndarray, n_batches: int, are_alike: bool = False
+) -> Start:
+    """The shifts that bring related batches together; or all, if they are known to be alike."""
     means = np.zeros((n_batches, points.shape[1]))
     np.add.at(means, batch, points)
     means /= np.maximum(np.bincount(batch, minlength=n_batches), 1)[:, None]
+    if are_alike:
+        return Start(means, np.zeros(n_batches, bool))
     within = np.atleast_2d(np.cov(points - means[batch], rowvar=False, bias=True))
     found = moments(points, batch, n_batches, within)
     shapes = _batch_shapes(found, within)

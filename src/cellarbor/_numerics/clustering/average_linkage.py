@@ -30,12 +30,11 @@ def _merges(distances: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return rows
 
 
-def average_linkage(
-    distances: np.ndarray, weights: np.ndarray, groups: np.ndarray | None = None
-) -> np.ndarray:
-    """A SciPy linkage with the heavier side first. A group wider than its stem is scaled to fit."""
+def _nested_merges(distances: np.ndarray, weights: np.ndarray, levels: np.ndarray) -> np.ndarray:
     n = len(distances)
-    groups = np.arange(n) if groups is None else groups
+    if levels.shape[1] == 0 or n == 1:
+        return _merges(distances, weights)
+    groups = np.unique(levels[:, 0], return_inverse=True)[1]
     totals = np.bincount(groups, weights)
     shares = indicator(groups, len(totals)).multiply((weights / totals[groups])[:, None]).T.tocsr()
     top = _merges(shares @ (shares @ distances).T, totals)
@@ -51,12 +50,24 @@ def average_linkage(
     roots = []
     by_group = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
     for leaves, stem in zip(by_group, stems, strict=False):
-        merges = _merges(distances[np.ix_(leaves, leaves)], weights[leaves])
+        within = distances[np.ix_(leaves, leaves)]
+        merges = _nested_merges(within, weights[leaves], levels[leaves, 1:])
         if (widest := merges[:, 2].max(initial=0)) > stem:
             merges[:, 2] *= stem / widest
         roots.append(added(merges, leaves))
     added(top, np.array(roots))
-    return _as_linkage(np.array(rows).reshape(-1, 3), weights)
+    return np.array(rows).reshape(-1, 3)
+
+
+def average_linkage(
+    distances: np.ndarray, weights: np.ndarray, groups: np.ndarray | None = None
+) -> np.ndarray:
+    """A SciPy linkage with the heavier side first. A group wider than its stem is scaled to fit.
+
+    `groups` may have several columns, from broad groups to the narrow ones within them.
+    """
+    levels = np.arange(len(distances)) if groups is None else groups
+    return _as_linkage(_nested_merges(distances, weights, levels.reshape(len(levels), -1)), weights)
 
 
 def _as_linkage(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from cellarbor._numerics.clustering.thresholds import (
     GAP_DEPTH,
     GAP_SUPPORT,
     GRADED_SUPPORT,
+    MOST_MISPLACED,
     SHRINKAGE,
 )
 
@@ -84,33 +85,55 @@ def _effect(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
     return effect, float(np.sqrt((1 + effect**2 / 8) * (1 / len(first) + 1 / len(second))))
 
 
-def _valley(first: np.ndarray, second: np.ndarray) -> float:
-    """By how many standard errors the deepest one is a gap. The sides only say where to look."""
+def _valley(first: np.ndarray, second: np.ndarray, sizes: np.ndarray | None = None) -> float:
+    """By how many standard errors the deepest one is a gap. The sides only say where to look.
+
+    With `sizes`, they are samples of sides of these sizes, and the valley must be their border.
+    """
     low, high = np.median(first), np.median(second)
     if high <= low:
         return -np.inf
-    scaled = np.clip((np.concatenate([first, second]) - low) / (high - low), -1, 2).astype("f")
     places = np.linspace(0, 1, _PLACES_BETWEEN, dtype="f")
-    kernel = np.exp(np.maximum((places[:, None] - scaled) ** 2 * (-(_WIDTHS_BETWEEN**2) / 2), -30))
+    sides = [np.clip((side - low) / (high - low), -1, 2).astype("f") for side in (first, second)]
+    weights = np.ones(2) if sizes is None else sizes / [len(first), len(second)]
+    near = np.array([_kernel(places[:, None] - side).sum(axis=1) for side in sides], float)
     # Scaled so that it varies as a Poisson count, whose root has a standard error of a half.
-    counts = np.sqrt(2) * kernel.sum(axis=1).astype(float) + 3 / 8
-    peaks = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
-    at = (counts / peaks).argmin()
-    margin = (np.sqrt(GAP_DEPTH * peaks[at]) - np.sqrt(counts[at])) / np.sqrt((1 + GAP_DEPTH) / 4)
-    return float(margin)
+    counts, squares = (np.sqrt(2) * w @ near + 3 / 8 * w.max() for w in (weights, weights**2))
+    each = np.arange(len(places))
+    left = np.maximum.accumulate(np.where(counts == np.maximum.accumulate(counts), each, 0))
+    right = np.array([at + counts[at:].argmax() for at in each])
+    peak = np.where(counts[left] < counts[right], left, right)
+    depth = counts / counts[peak]
+    if sizes is not None:
+        beyond = (sides[0] > places[:, None]).sum(axis=1), (sides[1] < places[:, None]).sum(axis=1)
+        depth[weights @ beyond > MOST_MISPLACED * sizes.min()] = np.inf
+    if np.isinf(depth[at := depth.argmin()]):
+        return -np.inf
+    unit = squares / counts
+    margin = np.sqrt(GAP_DEPTH * counts[peak[at]]) - np.sqrt(counts[at])
+    return float(2 * margin / np.sqrt(unit[at] + GAP_DEPTH * unit[peak[at]]))
+
+
+def _kernel(apart: np.ndarray) -> np.ndarray:
+    return np.exp(np.maximum(apart**2 * (-(_WIDTHS_BETWEEN**2) / 2), -30))
 
 
 def judge(
-    first: Side, second: Side, least_effect: float, projection: np.ndarray | None = None
+    first: Side,
+    second: Side,
+    least_effect: float,
+    projection: np.ndarray | None = None,
+    sizes: np.ndarray | None = None,
 ) -> SplitTest:
     """Distinct with a gap; else graded if the effect is at least `least_effect`.
 
-    With a `projection`, only what it keeps of the cells counts.
+    With a `projection`, only what it keeps of the cells counts. With `sizes`, the sides are samples
+    of so many cells, and may each hold several types.
     """
     if min(first.size, second.size) < FEWEST_CELLS:
         return UNTESTED
     positions = held_out_positions(first, second, projection)
-    (effect, error), margin = _effect(*positions), _valley(*positions)
+    (effect, error), margin = _effect(*positions), _valley(positions[0], positions[1], sizes)
     if (support := float(ndtr(margin))) >= GAP_SUPPORT:
         return SplitTest(DISTINCT, support, effect)
     support = float(ndtr((effect - least_effect) / error))

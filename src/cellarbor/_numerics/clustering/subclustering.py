@@ -38,7 +38,7 @@ MOST_COLUMNS = 64
 _FEWEST_AXES = 10
 _RUNS_AT_FIRST = 8
 _ASSIGNING_ROUNDS = 3
-_FEWEST_DIVIDED = 3 * FEWEST_CELLS
+FEWEST_DIVIDED = 3 * FEWEST_CELLS
 
 Pair = tuple[int, int]
 
@@ -47,6 +47,7 @@ Pair = tuple[int, int]
 class Group:
     side: Side
     drift: np.ndarray | None
+    rows: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Cells:
 
     def group(self, rows: np.ndarray) -> Group:
         drift = None if self.drift is None else self.drift[rows].mean(axis=0, dtype=float)
-        return Group(Side(self.values[rows]), drift)
+        return Group(Side(self.values[rows]), drift, rows)
 
     def boundary(self, first: Group, second: Group, least_effect: float) -> SplitTest:
         """Neither depth nor one lone gene may make the difference."""
@@ -204,7 +205,7 @@ def _discriminant(points: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, n
     return weights, np.log(sizes) - np.einsum("ij,ji->i", means, weights) / 2
 
 
-def _reassigned(points: np.ndarray, graph: sp.csr_matrix, groups: np.ndarray) -> np.ndarray:
+def reassigned(points: np.ndarray, graph: sp.csr_matrix, groups: np.ndarray) -> np.ndarray:
     """A cell may move only to a neighbour's group, so a curved group keeps its far end."""
     for _ in range(_ASSIGNING_ROUNDS):
         present, position = np.unique(groups, return_inverse=True)
@@ -215,14 +216,22 @@ def _reassigned(points: np.ndarray, graph: sp.csr_matrix, groups: np.ndarray) ->
     return groups
 
 
-def _assigner(points: np.ndarray, proposed: np.ndarray, groups: np.ndarray) -> LDARule:
+def compact_parts(
+    proposed: np.ndarray, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The cells that a rule is fitted to, their parts, and each part's group."""
     n_groups = groups.max() + 1
     piece = (proposed + 1) * n_groups + groups
     piece = np.where(np.bincount(piece)[piece] >= 5 * FEWEST_CELLS, piece, groups)
     # Crumbs of other communities lie at a group's rim, and would make a part that reaches too far.
     is_used = (piece >= n_groups) | ~np.isin(groups, groups[piece >= n_groups])
     pieces, part = np.unique(piece[is_used], return_inverse=True)
-    return LDARule(*_discriminant(points[is_used], part), pieces % n_groups)
+    return is_used, part, pieces % n_groups
+
+
+def _assigner(points: np.ndarray, proposed: np.ndarray, groups: np.ndarray) -> LDARule:
+    is_used, part, group_of_part = compact_parts(proposed, groups)
+    return LDARule(*_discriminant(points[is_used], part), group_of_part)
 
 
 def narrowed(cells: Cells) -> tuple[Cells, np.ndarray | None]:
@@ -237,7 +246,7 @@ def narrowed(cells: Cells) -> tuple[Cells, np.ndarray | None]:
     return Cells(cells.points @ axes, cells.values @ axes, cells.log_depth, drift, genes), axes
 
 
-def _tested(cells: Cells, proposed: np.ndarray, least_effect: float) -> _Merging:
+def tested(cells: Cells, proposed: np.ndarray, least_effect: float) -> _Merging:
     merging = _Merging(cells, proposed, least_effect)
     merging.join_the_smallest()
     merging.join_the_unsupported()
@@ -262,7 +271,7 @@ def _divide_narrow(cells: Cells, is_first: bool, rng: np.random.Generator) -> Di
     if is_noise and not is_first:  # a whitened embedding looks like noise as a whole
         return Division(np.zeros(len(cells), int), {})
     if is_wide and (proposed := mixture_parts(axes, int(rng.integers(2**31)))) is not None:
-        merging = _tested(cells, proposed, LEAST_EFFECT_AT_FIRST)
+        merging = tested(cells, proposed, LEAST_EFFECT_AT_FIRST)
         if (found := _division(merging, proposed, merging.groups)).n_groups > 1:
             return found
     searched = cells.points
@@ -271,12 +280,12 @@ def _divide_narrow(cells: Cells, is_first: bool, rng: np.random.Generator) -> Di
         searched = axes.coordinates[:, : max(axes.n_above_noise, _FEWEST_AXES)].astype(np.float32)
     graph = snn_graph(searched)
     proposed = communities(graph, _RUNS_AT_FIRST if is_first else 1, rng)
-    merging = _tested(cells, proposed, LEAST_EFFECT_AT_FIRST if is_first else LEAST_EFFECT)
-    return _division(merging, proposed, _reassigned(cells.points, graph, merging.groups))
+    merging = tested(cells, proposed, LEAST_EFFECT_AT_FIRST if is_first else LEAST_EFFECT)
+    return _division(merging, proposed, reassigned(cells.points, graph, merging.groups))
 
 
 def divide(cells: Cells, is_first: bool, rng: np.random.Generator) -> Division:
-    if len(cells) < _FEWEST_DIVIDED:
+    if len(cells) < FEWEST_DIVIDED:
         return Division(np.zeros(len(cells), int), {})
     narrow, axes = narrowed(cells)
     found = _divide_narrow(narrow, is_first, rng)

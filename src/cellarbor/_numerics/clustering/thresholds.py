@@ -21,3 +21,23 @@ SNN_NEIGHBORS = 15  # scanpy's default
 # Of the edges that would join two groups if their nodes were wired at random.
 MOST_CROSSING = 0.15
 MOST_CROSSING_A_GAP = 0.01  # likewise, for a distinct split
+
+# A clade's own genes. These were chosen on zeisel, moffitt, zheng_sorted and kang.
+OWN_GENES = 400  # subtypes differ in dozens of genes; a thousand bury those in noise
+OWN_POWER = 0.5  # of the standard deviation: full scaling favours rare genes, in so few cells
+SPARE_AXES = 5  # beyond those that shuffled genes do not reach: a rare subtype's axis is weak
+FEWEST_OWN_AXES, MOST_OWN_AXES = 8, 30
+LEAST_OWN_EFFECT = 3.0  # below LEAST_EFFECT, as the genes below must bear the split out too
+# So many genes must differ within batches and at one depth, by so many standard deviations and
+# standard errors. One gene's zeros make a gap, and a donor's alleles make one in a gene or two.
+FEWEST_MARKERS, MARKER_EFFECT, MARKER_Z = 3, 0.8, 4.0
+MOST_CELLS_FOR_WARD = (
+    1500  # up to here its pairs are cheap, and it finds smaller parts than Louvain
+)
+BATCH_PRIOR = 5  # cells: a batch of few is shifted less, or its cells' own signal would go
+
+# The test of a split of the finished tree, and its stability.
+CELLS_ON_A_SIDE = 500  # the effect's standard error is then under 0.15
+MOST_MISPLACED = 0.05  # of the smaller side, beyond a gap: else it is a gap within one side
+REDRAWS, CELLS_IN_A_REDRAW = 10, 150  # the second is for each side; together under 0.1 s a split
+FEWEST_SAMPLES_REDRAWN = 4  # with fewer, a bootstrap of samples has too few outcomes

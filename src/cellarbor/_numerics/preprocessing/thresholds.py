@@ -8,3 +8,10 @@ DEPTH_DEGREE = 3  # of the polynomial in log depth: the shift bends as genes sat
 LONE_SHARE = 0.5
 # Keeps the fold change finite for a gene that the other side lacks.
 LEAST_EXPRESSION = 0.01
+# The running median of the genes' variances spans this share of them, and at least this many.
+TREND_SPAN, FEWEST_IN_A_SPAN = 0.04, 51
+FEWEST_CELLS_WITH_A_GENE = 3  # or one cell's molecules would make an axis
+# Added to a gene's variance before it is scaled: that of one molecule in 4% of the cells. Without
+# it the rarest genes, which are mostly noise, weigh most.
+VARIANCE_FLOOR = 0.02
+CLIP = 10  # in standard deviations, as in the tutorials of Seurat and scanpy

@@ -1,12 +1,19 @@
-"""Variable genes from sums: Seurat's dispersion, ranked as scanpy ranks it.
+"""Highly variable genes from sums: above the mean–variance trend, or by Seurat's dispersion.
 
 Scanpy reads the matrix again for each batch; these sums take one pass for all of them.
 """
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from cellarbor._numerics.batches.evidence import gene_means_differ
-from cellarbor._numerics.preprocessing.thresholds import DISPERSION_BINS, SHARE_FOR_ALL_CELLS
+from cellarbor._numerics.preprocessing.thresholds import (
+    DISPERSION_BINS,
+    FEWEST_CELLS_WITH_A_GENE,
+    FEWEST_IN_A_SPAN,
+    SHARE_FOR_ALL_CELLS,
+    TREND_SPAN,
+)
 
 
 def normalised_dispersions(count: float, sums: np.ndarray, squares: np.ndarray) -> np.ndarray:
@@ -72,3 +79,41 @@ def variable_genes(
     votes[_best(overall, int(SHARE_FOR_ALL_CELLS * n_genes))] = np.inf
     order = np.lexsort((-total, -votes))
     return np.sort(order[np.isfinite(overall[order])][:n_genes])
+
+
+def means_and_variances(
+    counts: np.ndarray, sums: np.ndarray, squares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From batches × genes: each gene's mean, its variance, and its variance within batches."""
+    means, mean_squares = (values.sum(axis=0) / counts.sum() for values in (sums, squares))
+    explained = (sums**2 / np.maximum(counts, 1)[:, None]).sum(axis=0) / counts.sum()
+    within = (mean_squares - explained) * counts.sum() / max((counts - 1).clip(0).sum(), 1)
+    return means, np.maximum(mean_squares - means**2, 0), np.maximum(within, 0)
+
+
+def _excess_over_the_trend(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Halfway between a difference, which abundant genes win, and a ratio, which rare ones do."""
+    order = np.argsort(means, kind="stable")
+    span = min(max(int(TREND_SPAN * len(order)), FEWEST_IN_A_SPAN), len(order))
+    trend = np.empty(len(order))
+    trend[order] = median_filter(variances[order], span)
+    return (variances - trend) / np.sqrt(trend + 1e-9)
+
+
+def genes_above_the_trend(
+    counts: np.ndarray, sums: np.ndarray, squares: np.ndarray, n_genes: int
+) -> np.ndarray:
+    """The sorted positions of the genes that vary most beyond others of their mean, in a batch.
+
+    `sums` and `squares` are batches × genes, of log values. This follows scran's `modelGeneVar`.
+    """
+    means, overall, within = means_and_variances(counts, sums, squares)
+    n_expressing = sums.sum(axis=0) ** 2 / np.maximum(squares.sum(axis=0), 1e-30)  # Kish's count
+    usable = np.flatnonzero((n_expressing > FEWEST_CELLS_WITH_A_GENE) & (overall > 1e-12))
+    if len(usable) <= n_genes:
+        return usable
+    scores = _excess_over_the_trend(means[usable], within[usable])
+    if len(counts) > 1:
+        of_all = _excess_over_the_trend(means[usable], overall[usable])
+        scores[_best(of_all, int(SHARE_FOR_ALL_CELLS * n_genes))] = scores.max()
+    return np.sort(usable[_best(scores, n_genes)])
