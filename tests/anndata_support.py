@@ -61,6 +61,8 @@ def column(rng, kind, n):
     plain = {"boolean": "bool", "string": "text"}.get(kind, kind.lower())
     values = pd.array(column(rng, plain, n), kind)
     values[rng.random(n) < 0.3] = pd.NA
+    if kind == "string":  # with nothing missing, it comes out as plain text
+        values[0] = pd.NA
     return values
 
 

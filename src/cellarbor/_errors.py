@@ -1,5 +1,7 @@
 """What cellarbor raises. The command line prints these as one line."""
 
+import errno
+
 
 class CellarborError(Exception):
     """A failure whose message tells the user the cause and what to do."""
@@ -15,3 +17,12 @@ class DamagedWorkError(CellarborError):
 
 class OutOfTime(BaseException):
     """A submitted driver is near its walltime. Like an interrupt, it passes ordinary handlers."""
+
+
+def full_disk_behind(error: BaseException | None) -> OSError | None:
+    """Dask, matplotlib and others meet a full disk, and then fail with an error of their own."""
+    while error is not None:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return error
+        error = error.__cause__ or error.__context__
+    return None

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from cellarbor._errors import InputError
+from cellarbor._errors import InputError, full_disk_behind
 
 PARTIAL_SUFFIX = ".partial"
 ZARR_MARKERS = ("zarr.json", ".zgroup")
@@ -39,6 +39,11 @@ def written_aside(path: Path) -> Iterator[Path]:
             _swap(aside, path)
         else:
             aside.replace(path)
+    except Exception as error:
+        full = full_disk_behind(error)
+        if full and (not full.filename or str(aside) in str(full.filename)):
+            raise OSError(full.errno, full.strerror, str(path)) from error
+        raise
     finally:
         remove(aside)
 

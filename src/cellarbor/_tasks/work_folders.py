@@ -11,7 +11,7 @@ from cellarbor._cluster.queues.records import remove_records
 from cellarbor._cluster.tls import remove_keys
 from cellarbor._engine.context import Context
 from cellarbor._engine.work_folder import WorkFolder, default_work_folder
-from cellarbor._errors import InputError
+from cellarbor._errors import InputError, full_disk_behind
 from cellarbor._io.files import lies_within, remove, remove_leftovers
 from cellarbor._tasks.session import session
 
@@ -58,14 +58,18 @@ def working(
     must_see: Sequence[Path],
 ) -> Iterator[Context]:
     """The default folder stays after an interruption, so that the same command goes on."""
-    folder, is_ours = checked_work_folder(workdir, inputs, output), False
+    folder = checked_work_folder(workdir, inputs, output)
+    is_new, is_ours = workdir is None and not folder.exists(), False
     try:
         with session(folder, cluster, in_process=in_process, must_see=must_see) as context:
             is_ours = workdir is None
             context.work.record(inputs=list(inputs), output=output.absolute())
             yield context
-    except InputError:
-        if is_ours:
+    except Exception as error:
+        # A disk may fill before the folder is claimed, or before it holds anything to go on from.
+        is_of_no_use = folder.is_dir() and not any(WorkFolder(folder).stages.glob("*/*"))
+        is_full = full_disk_behind(error) is not None
+        if (is_ours and isinstance(error, InputError)) or (is_new and is_full and is_of_no_use):
             remove_work_folder(folder)
         raise
     if is_ours:

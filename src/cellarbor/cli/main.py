@@ -1,6 +1,5 @@
 """The `cellarbor` command: finds the subcommands, and turns errors into one line."""
 
-import errno
 import logging
 import pkgutil
 import signal
@@ -11,11 +10,10 @@ from pathlib import Path
 
 import click
 
-from cellarbor._errors import CellarborError, OutOfTime
+from cellarbor._errors import CellarborError, OutOfTime, full_disk_behind
 
 _EXIT_INTERRUPTED = 130
 _EXIT_TRY_AGAIN = 75
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class _Commands(click.Group):
@@ -58,9 +56,9 @@ class _Lines(logging.Handler):
 
 def _describe(error: OSError) -> str:
     where = f" ({error.filename})" if error.filename else ""
-    if error.errno in _NO_ROOM:
+    if full_disk_behind(error):
         return (
-            f"the disk is full or over its quota{where}; finished work is kept, "
+            f"the disk is full or over its quota{where}; any finished work is kept, "
             "so make room and run the same command again"
         )
     return f"{error.strerror or error}{where}"
@@ -90,8 +88,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except CellarborError as error:
         click.echo(f"error: {error}", err=True)
         return 1
-    except OSError as error:
-        click.echo(f"error: {_describe(error)}", err=True)
+    except Exception as error:
+        if not isinstance(cause := full_disk_behind(error) or error, OSError):
+            raise
+        click.echo(f"error: {_describe(cause)}", err=True)
         return 1
     finally:
         signal.signal(signal.SIGTERM, on_terminate)

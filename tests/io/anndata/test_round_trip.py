@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from anndata_support import anndatas, assert_same, passed_through, read, write
+from anndata_support import anndatas, assert_same, passed_through, quietly, read, write
 from hypothesis import given, seed, settings
 from support import cells
 
@@ -103,3 +103,31 @@ def test_a_column_with_a_slash_in_its_name_is_kept(tmp_path):
             writing.add_columns(file["obs"], [("CD4/CD8", np.array([0.5, 2]))])
     assert passed_through(paths[:1], tmp_path / "one.zarr").obs["CD4/CD8"].tolist() == [0.5, 2]
     assert passed_through(paths, tmp_path / "two.h5ad").obs["CD4/CD8"].tolist() == [0.5, 2] * 2
+
+
+@pytest.mark.parametrize(("n_files", "target"), [(1, "h5ad"), (1, "zarr"), (2, "h5ad")])
+def test_the_text_of_pandas_3_comes_out_in_a_form_that_r_reads(tmp_path, n_files, target):
+    text = {"whole": pd.array(["a", "b"], "string"), "gaps": pd.array(["a", None], "string")}
+    table = pd.DataFrame(text, pd.Index(["x", "y"], dtype="string"))
+    with quietly():
+        adata = anndata.AnnData(np.eye(2), table, table, obsm={"t": table}, uns={"t": table})
+    paths = [tmp_path / f"{number}.h5ad" for number in range(n_files)]
+    for path in paths:
+        write(adata, path, convert_strings_to_categoricals=False)
+
+    def nullable(file):
+        names = []
+        file.visit(names.append)
+        return [n for n in names if file[n].attrs.get("encoding-type") == "nullable-string-array"]
+
+    for path in paths:
+        with h5py.File(path, "r+") as file:
+            for name in nullable(file):
+                file[name].attrs["na-value"] = "NaN"
+    found = passed_through(paths, tmp_path / f"out.{target}")
+    for written in found.obs[:2], found.var, found.obsm["t"][:2]:
+        assert written["whole"].tolist() == ["a", "b"]
+        assert written["gaps"].cat.codes.tolist() == [0, -1]
+    if target == "h5ad":
+        with h5py.File(tmp_path / "out.h5ad") as file:
+            assert not nullable(file)

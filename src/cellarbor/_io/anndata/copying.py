@@ -1,11 +1,12 @@
 """Copying AnnData elements in blocks, between h5ad and zarr in either direction."""
 
+import logging
 from typing import Any
 
 import h5py
 import numpy as np
 
-from cellarbor._io.anndata.containers import attribute, is_group, reading
+from cellarbor._io.anndata.containers import attribute, is_group, place_of, reading
 from cellarbor._io.anndata.elements import (
     SPARSE,
     check_sparse,
@@ -14,6 +15,7 @@ from cellarbor._io.anndata.elements import (
     read_element,
     shape_of,
 )
+from cellarbor._io.anndata.full_disk import raise_if_full
 from cellarbor._io.anndata.parallel_zarr import ParallelWriter
 from cellarbor._io.anndata.writing import (
     copied_blocks,
@@ -23,6 +25,8 @@ from cellarbor._io.anndata.writing import (
     write_small,
 )
 from cellarbor._io.files import plain_value
+
+logger = logging.getLogger("cellarbor")
 
 
 def copy_attributes(source: Any, target: Any) -> None:
@@ -49,8 +53,8 @@ def copy_element(
         _copy_sparse(source, group, name, spreading)
     elif is_old_table(source):
         write_small(group, name, read_element(source))
-    elif name == attribute(group, "_index") and _is_default_text_of_pandas_3(source):
-        copy_element(source["values"], group, name)
+    elif encoding == "nullable-string-array":
+        _copy_nullable_text(source, group, name)
     elif is_group(source):
         target = begin_copy(source, group, name)
         for key in source:
@@ -74,14 +78,19 @@ def begin_copy(source: Any, group: Any, name: str) -> Any:
     return target
 
 
-def _is_default_text_of_pandas_3(source: Any) -> bool:
-    """It is stored as nullable even if nothing is missing, and R fails on such an index."""
-    is_default = attribute(source, "na-value") == "NaN"
-    return (
-        is_default
-        and encoding_of(source) == "nullable-string-array"
-        and not (source["mask"][:].any())
-    )
+def _copy_nullable_text(source: Any, group: Any, name: str) -> None:
+    """pandas 3 stores all text so, and marks it by its missing value. R's readers fail on it."""
+    if not np.any(source["mask"][:]):
+        copy_element(source["values"], group, name)
+        set_encoding(group[name], "string-array", "0.2.0")
+    elif attribute(source, "na-value") == "NaN" and name != attribute(group, "_index"):
+        write_small(group, name, read_element(source))
+    else:
+        message = "%s is nullable text, on which R's readers may fail; for R, make it a category"
+        logger.warning(message, place_of(source))
+        target = begin_copy(source, group, name)
+        for part in source:
+            copy_element(source[part], target, part)
 
 
 def _copy_sparse(source: Any, group: Any, name: str, spreading: ParallelWriter | None) -> None:
@@ -102,8 +111,12 @@ def _copy_array(
 ) -> Any:
     is_hdf5 = isinstance(source, h5py.Dataset)
     if is_hdf5 and isinstance(group, h5py.Group) and (dtype is None or source.dtype == dtype):
-        group.copy(source, name)  # which keeps its compression
-        return group[name]
+        if len(copied_blocks(source.shape, str if source.dtype.kind == "O" else source.dtype)) <= 1:
+            group.copy(source, name)  # which keeps its compression
+            raise_if_full()
+            return group[name]
+        if source.chunks and source.dtype.kind != "O":
+            return _copy_chunks(source, group, name)
     dtype = dtype or (source.dtype if source.dtype.kind in "biufc" else str)
     if spreading and spreading.takes(group, source.shape, dtype):
         target = spreading.copy(source, group, name, dtype)
@@ -116,4 +129,21 @@ def _copy_array(
         with reading(source):
             block = reader[rows]
         target[rows] = block.astype(object) if dtype is str else block
+        raise_if_full()
+    return target
+
+
+def _copy_chunks(source: h5py.Dataset, group: h5py.Group, name: str) -> h5py.Dataset:
+    """As they are stored, and one by one: HDF5's own copy could not be stopped on a full disk."""
+    form = source.id.get_type().copy(), source.id.get_space(), source.id.get_create_plist()
+    group[name] = h5py.Dataset(h5py.h5d.create(group.id, None, *form))
+    target, corners = group[name], []
+    copy_attributes(source, target)
+    with reading(source):
+        source.id.chunk_iter(lambda chunk: corners.append(chunk.chunk_offset))
+    for corner in corners:
+        with reading(source):
+            filters, stored = source.id.read_direct_chunk(corner)
+        target.id.write_direct_chunk(corner, stored, filters)
+        raise_if_full()
     return target

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 import zarr
 from anndata.io import write_elem
 
+from cellarbor._io.anndata.full_disk import raise_if_full
 from cellarbor._io.matrix import dense, split_rows
 
 _BYTES_IN_A_ZARR_CHUNK = 2**25
@@ -49,22 +50,24 @@ def write_small(group: Any, name: str, value: Any) -> None:
 
 
 def _write(group: Any, name: str, value: Any) -> None:
-    is_nullable = isinstance(getattr(value, "dtype", None), pd.StringDtype)
     with (
-        anndata.settings.override(allow_write_nullable_strings=is_nullable),
+        anndata.settings.override(allow_write_nullable_strings=False),
         warnings.catch_warnings(action="ignore"),  # of changes planned in anndata and zarr
     ):
         write_elem(group, name, value)
+    raise_if_full()
 
 
 def _with_plain_text(value: Any) -> Any:
-    """Text stays nullable only where that was chosen or is needed. In pandas 3 all text is."""
+    """In pandas 3 all text is nullable, on which R's readers fail."""
     if isinstance(value, pd.Series):
         value = value.to_numpy() if isinstance(value.dtype, np.dtype) else value.array
+    if isinstance(getattr(value, "dtype", None), pd.StringDtype):
+        if not value.isna().any():
+            return value.to_numpy(object)
+        value = pd.Categorical(value)
     if isinstance(value, pd.Categorical):
         return pd.Categorical.from_codes(value.codes, _plain_index(value.categories), value.ordered)
-    if str(getattr(value, "dtype", "")) == "str" and not value.isna().any():
-        return value.to_numpy(object)
     return value
 
 
@@ -145,6 +148,7 @@ def write_rows(group: Any, name: str, shape: tuple[int, ...], blocks: Iterable[A
             write = begin(group, name, shape, block)
         write(slice(start, start + block.shape[0]), block)
         start += block.shape[0]
+        raise_if_full()
 
 
 def _begin_dense(group: Any, name: str, shape: tuple[int, ...], first: np.ndarray) -> Callable:
@@ -188,4 +192,5 @@ class _SparseWriter:
             self.indices = create_array(self.element, new, source.shape, dtype, grows=True)
             for entries in copied_blocks(source.shape, dtype):
                 self.indices[entries] = source[entries]
+                raise_if_full()
             del self.element[old]
