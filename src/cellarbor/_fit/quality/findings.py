@@ -24,7 +24,7 @@ from cellarbor._model.quality import (
     some_names,
 )
 from cellarbor._numerics.quality import limits, thresholds
-from cellarbor._numerics.quality.clades import ambient_clades, summed_clades
+from cellarbor._numerics.quality.clades import ambient_clades, gene_shares, summed_clades
 from cellarbor._numerics.quality.droplets import depth_floor, surely_ambient, usual_depth
 from cellarbor._numerics.quality.screening import DOUBLET, DYING, EMPTY, PASS, REASONS
 
@@ -125,14 +125,19 @@ def _poor_by_genes(
     reason: np.ndarray,
     is_shallow: np.ndarray,
 ) -> tuple[np.ndarray, dict[int, tuple[int, int]]]:
-    seen, tips, reason = np.delete(profiles.seen, mito_genes, axis=1), clades.is_tip, reason.copy()
+    tips, reason = np.flatnonzero(clades.is_tip), reason.copy()
+    counts = gene_shares(
+        *(np.delete(v, mito_genes, axis=1) for v in (profiles.sums, profiles.seen))
+    )
+    counts *= np.nan_to_num(molecules[tips, None])
     sizes = np.where(reason[tips] == PASS, profiles.n_summed, 0)
-    is_ambient = ambient_clades(seen, sizes, is_shallow[tips] & (sizes > 0))
-    reason[np.flatnonzero(tips)[is_ambient]] = EMPTY
-    of_all = np.zeros((len(clades), seen.shape[1] + 1), np.float32)
-    of_all[tips] = np.column_stack([seen, sizes]) * (reason[tips] == PASS)[:, None]
-    of_all = clades.summed_up(of_all)
-    sums = summed_clades(of_all[:, :-1], of_all[:, -1], molecules, clades.end, reason == PASS)
+    reason[tips[ambient_clades(counts, sizes, is_shallow[tips] & (sizes > 0))]] = EMPTY
+    sizes = np.where(reason[tips] == PASS, sizes, 0)
+    totals = np.zeros((len(clades), counts.shape[1] + 1), np.float32)
+    totals[tips] = np.column_stack([counts * sizes[:, None], sizes])
+    totals = clades.summed_up(totals)
+    means = totals[:, :-1] / np.maximum(totals[:, -1:], 1)
+    sums = summed_clades(means, totals[:, -1], clades.end)
     reason[list(sums)] = DOUBLET
     return reason, sums
 
@@ -155,7 +160,7 @@ def judge_clades(
     reason, is_shallow = _poor_by_figures(figures, clades, tips)
     sums: dict[int, tuple[int, int]] = {}
     if profiles is not None:
-        molecules = clade_medians(clades, tips, [figures.molecules])[0]
+        molecules = clade_medians(clades, tips, [figures.others])[0]
         task = profiles, mito_genes, clades, molecules, reason, is_shallow
         reason, sums = context.map("judging clades", _poor_by_genes, [task])[0]
     found: dict[fields.Field, Any] = {}

@@ -9,6 +9,7 @@ from scipy.ndimage import median_filter
 from cellarbor._numerics.diffusion.graph import with_values
 from cellarbor._numerics.kmeans import kmeans
 from cellarbor._numerics.knn.brute_force import nearest_centre
+from cellarbor._numerics.logarithms import log1p
 from cellarbor._numerics.preprocessing.expression_rows import divided, of_genes, totals_and_least
 from cellarbor._numerics.quality import thresholds
 
@@ -21,7 +22,7 @@ def molecules_of(counts: sp.csr_matrix) -> np.ndarray:
 
 
 def gene_totals(counts: sp.csr_matrix) -> np.ndarray:
-    return np.bincount(counts.indices, counts.data, counts.shape[1])
+    return (counts.T @ np.ones(counts.shape[0], np.float32)).astype(float)
 
 
 def some_of(n_rows: int, most: int, rng: np.random.Generator) -> np.ndarray:
@@ -30,7 +31,7 @@ def some_of(n_rows: int, most: int, rng: np.random.Generator) -> np.ndarray:
 
 def _logged(counts: sp.csr_matrix, molecules: np.ndarray, depth: float) -> sp.csr_matrix:
     values = divided(counts, np.maximum(molecules, 1e-9) / depth)
-    return with_values(values, np.log1p(values.data))
+    return with_values(values, log1p(values.data))
 
 
 def _telling_genes(logged: sp.csr_matrix) -> np.ndarray:

@@ -13,7 +13,7 @@ from cellarbor._numerics.preprocessing.expression_rows import of_genes
 from cellarbor._numerics.quality import thresholds
 from cellarbor._numerics.quality.components import SamplePCA, molecules_of, some_of
 
-_MOST_CELLS_LEARNT_FROM = 5000
+_MOST_CELLS_LEARNT_FROM = 4000
 _ROUNDS = 2
 
 

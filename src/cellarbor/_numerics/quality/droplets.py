@@ -89,27 +89,54 @@ def _least_ambient(counts: sp.csr_matrix, ambient: np.ndarray) -> np.ndarray:
     return np.sort(np.argsort(-excess, kind="stable")[:_MOST_CLUSTERED])
 
 
-def _gains_under_own_kinds(
-    counts: sp.csr_matrix, ambient: np.ndarray, least_distance: float, rng: np.random.Generator
+def is_mixture(totals: np.ndarray, of_kinds: np.ndarray) -> bool:
+    """Whether these summed counts have, at about the pooled rate, whatever genes a kind lacks.
+
+    Ambient RNA has, even if it is richer in the cells that burst easily. A cell type has not.
+    """
+    pooled = of_kinds.sum(axis=0) / of_kinds.sum()
+    expected, of_each = totals.sum() * pooled, of_kinds.sum(axis=1, keepdims=True) * pooled
+    lacks = (of_kinds + 1 < thresholds.LACKED * of_each) & (expected >= 1)
+    wanted, found = lacks @ expected, lacks @ np.minimum(totals, 1.5 * expected + 1)
+    tells = wanted >= thresholds.FEWEST_TELLING_MOLECULES
+    return bool(tells.sum() > 1 and (found >= thresholds.PRESENT * wanted)[tells].all())
+
+
+def _shallow_kinds(
+    counts: sp.csr_matrix, ambient: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Barcodes × the kinds that only shallow barcodes show, such as platelets."""
-    rows = _least_ambient(counts, ambient)
+    n_kinds = counts.shape[0] // thresholds.FEWEST_CELLS_FOR_A_LIMIT
+    kind = find_kinds(counts, min(n_kinds, thresholds.MOST_SHALLOW_KINDS), rng)
+    for _ in range(_REASSIGNMENTS):
+        best = _gains_left_out(counts, kind, ambient).argmax(axis=1)
+        kind = np.unique(best, return_inverse=True)[1]
+    return kind
+
+
+def _gains(
+    counts: sp.csr_matrix, of_kinds: np.ndarray, ambient: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Log likelihood ratios over ambient RNA, as barcodes × kinds.
+
+    After the deep kinds come those that only shallow barcodes show, such as platelets.
+    """
+    ratios, rows = _log_ratios(of_kinds, ambient), _least_ambient(counts, ambient)
     rows = rows[np.diff(counts.indptr)[rows] > 0]
     if len(rows) < thresholds.FEWEST_CELLS_FOR_A_LIMIT:
-        return np.empty((counts.shape[0], 0), np.float32)
-    some, n_kinds = counts[rows], len(rows) // thresholds.FEWEST_CELLS_FOR_A_LIMIT
-    kind = find_kinds(some, min(n_kinds, thresholds.MOST_SHALLOW_KINDS), rng)
-    for _ in range(_REASSIGNMENTS):
-        best = _gains_left_out(some, kind, ambient).argmax(axis=1)
-        kind = np.unique(best, return_inverse=True)[1]
-    left_out = _gains_left_out(some, kind, ambient)
+        return counts @ ratios.T
+    kind = _shallow_kinds(some := counts[rows], ambient, rng)
+    sums, left_out = sums_of_kinds(some, kind), _gains_left_out(some, kind, ambient)
+    own = counts @ _log_ratios(sums, ambient).T
+    own[rows] = left_out
     gain = np.bincount(kind, left_out[np.arange(len(kind)), kind])
-    is_distinct = (gain >= thresholds.LEAST_GAIN * np.bincount(kind)) & (
-        gain >= least_distance * np.bincount(kind, molecules_of(some))
-    )
-    gains = counts @ _log_ratios(sums_of_kinds(some, kind)[is_distinct], ambient).T
-    gains[rows] = left_out[:, is_distinct]
-    return gains
+    usual = np.median((of_kinds * ratios).sum(axis=1) / np.maximum(of_kinds.sum(axis=1), 1))
+    distinctness = gain / sums.sum(axis=1) / max(usual, 1e-9)
+    is_ambient = np.array([is_mixture(totals, of_kinds) for totals in sums])
+    is_ambient &= distinctness < thresholds.MOST_DISTINCT_MIXTURE
+    is_own = ~is_ambient & (gain >= thresholds.LEAST_GAIN * np.bincount(kind))
+    is_own &= distinctness >= thresholds.LEAST_DISTINCTNESS
+    gains = np.hstack([counts @ ratios.T, own[:, is_own]])
+    return gains - own[:, is_ambient].max(axis=1, initial=0, keepdims=True)
 
 
 def _posteriors(gains: np.ndarray) -> np.ndarray:
@@ -132,15 +159,12 @@ class Droplets:
 
 
 def call_droplets(
-    shallow: sp.csr_matrix, of_kinds: np.ndarray, ambient: np.ndarray, rng: np.random.Generator
+    shallow: sp.csr_matrix, of_kinds: np.ndarray, of_ambient: np.ndarray, rng: np.random.Generator
 ) -> Droplets:
-    """`of_kinds` are the summed counts of the deep cells' kinds; further kinds are numbered on."""
-    ambient = ambient + 0.5 + of_kinds.sum(axis=0) / of_kinds.sum() * len(ambient)
-    ambient /= ambient.sum()
-    ratios = _log_ratios(of_kinds, ambient)
-    distance = np.median((of_kinds * ratios).sum(axis=1) / np.maximum(of_kinds.sum(axis=1), 1))
-    own = _gains_under_own_kinds(shallow, ambient, thresholds.LEAST_DISTINCTNESS * distance, rng)
-    gains = np.hstack([shallow @ ratios.T, own])
+    """From the summed counts of the deep cells' kinds, and of what is taken for ambient RNA."""
+    # Few molecules say little of rare genes, so the cells' own shares fill in.
+    ambient = of_ambient + 0.5 + len(of_ambient) * of_kinds.sum(axis=0) / of_kinds.sum()
+    gains = _gains(shallow, of_kinds, ambient / ambient.sum(), rng)
     # How many barcodes are empty depends on the depth, so each doubling has its own weights.
     doubling = np.log2(np.maximum(molecules_of(shallow), 1)).astype(int)
     is_empty, kind = np.empty(len(gains), bool), np.empty(len(gains), int)

@@ -12,7 +12,7 @@ from cellarbor._numerics.quality.doublets import doublet_scores
 
 REASONS = ("pass", "empty droplet", "few molecules", "few genes", "dying", "doublet")
 PASS, EMPTY, FEW_MOLECULES, FEW_GENES, DYING, DOUBLET = range(len(REASONS))
-_GENES_OF_A_KIND = 3
+_GENES_OF_A_KIND, _CELLS_FOR_MARKERS = 3, 100
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,8 @@ def _dying(
 
 def _marker_genes(counts: sp.csr_matrix, kind: np.ndarray) -> np.ndarray:
     """Kinds × 3 genes that a reader can know each kind by."""
-    sums = droplets.sums_of_kinds(counts, kind)
+    some = [np.flatnonzero(kind == number)[:_CELLS_FOR_MARKERS] for number in range(kind.max() + 1)]
+    sums = np.array([gene_totals(counts[rows]) for rows in some])
     expected = sums.sum(axis=1, keepdims=True) * sums.sum(axis=0) / max(sums.sum(), 1)
     scores = np.sqrt(sums) * np.log((sums + 1) / (expected + 1))
     return np.argsort(-scores, axis=1, kind="stable")[:, :_GENES_OF_A_KIND]
@@ -137,7 +138,7 @@ def screen_sample(
         "reason": reason,
         "score": score,
         "kind": kind.astype(np.int16),
-        "markers": genes[_marker_genes(counts[kind >= 0], kind[kind >= 0])],
+        "markers": genes[_marker_genes(counts, kind)],
         "molecules": _medians(molecules, kind, each),
         "mito_share": _medians(share, kind, each),
         "min_molecules": min_molecules[kinds],

@@ -19,6 +19,9 @@ PRIOR_MOLECULES = 3.0
 LEAST_GAIN = 3.0
 # They must also stand this far from ambient RNA, as a share of how far the usual kind stands.
 LEAST_DISTINCTNESS = 0.35
+# A kind lacks a gene below this share of the pooled rate. A mixture has this much of all such
+# genes, judged on no fewer molecules than this, and stands no further off than the usual kind.
+LACKED, PRESENT, FEWEST_TELLING_MOLECULES, MOST_DISTINCT_MIXTURE = 0.2, 0.65, 30, 1.0
 
 # Kinds of cell within a sample.
 
@@ -56,7 +59,7 @@ MOST_STRAYS = 0.05
 FEWEST_CELLS_FOR_DOUBLETS = 50
 # Real doublets have 1.3 to 1.8 times a cell's molecules, not twice: some sums are thinned.
 THINNED_SHARE, THINNED_TO = 0.3, (0.5, 0.8)
-NEIGHBORS = (6, 20, 60)
+NEIGHBORS = (5, 15, 40)
 # The weight of log depth beside the components, in standard deviations of the first five.
 DEPTH_WEIGHT = 0.7
 RANDOM_FEATURES, RIDGE = 100, 30.0
@@ -75,11 +78,14 @@ DYING_CLADE_SHARE = 0.2
 # the deep cells are of one type.
 ALIKE = 0.01
 # A clade is the sum of two others if that leaves unexplained at most this share of what the best
-# single clade leaves, which must itself be this share of the whole.
-SUM_RESIDUAL, LEAST_RESIDUAL = 0.4, 0.005
-# In cells' worth of molecules: what each parent gives at least, and what both give together. A
-# stage between two others gets one cell's worth.
-LEAST_PARENT, LEAST_OF_BOTH = 0.35, 1.3
+# single clade leaves, in its most abundant genes. Planted doublets leave up to 0.2, and published
+# types 0.55 or more.
+SUM_RESIDUAL, GENES_OF_A_SUM = 0.35, 2000
+# What the best single clade leaves must be this share of the noise, which is only estimated.
+ABOVE_NOISE = 0.5
+# In cells' worth of molecules: what each parent may give, and what both give at least. A stage
+# between two others gets one cell's worth.
+LEAST_PARENT, MOST_OF_A_PARENT, LEAST_OF_BOTH = 0.35, 2.0, 1.25
 # Doublets have the molecules of the deeper parent, and at least this share of the other's.
 DOUBLET_DEPTH = 0.15
 # As a share of all cells. No lane has more doublets of one pair of types.
