@@ -57,7 +57,7 @@ def logged_atlas(on_workers, _atlas):
 
     adata = normalised(_atlas, 1e6, 2)[:, :200].copy()
     with on_workers():
-        ca.tl.hdd(adata, n_landmarks=16, n_pcs=10, n_markers=0)
+        ca.tl.hdd(adata, n_landmarks=16, n_pcs=10, n_markers=0, preprocessing="unscaled")
     return adata
 
 
@@ -80,7 +80,7 @@ def test_any_order_base_and_total_give_one_mapping(ca, query, atlas, mapped, see
     order = np.random.default_rng(seed).permutation(query.n_vars)
     other = normalised(query, total, base)[:, order].copy()
     ca.tl.map(other, atlas, label="type")
-    pd.testing.assert_frame_equal(other.obs, mapped.obs, atol=1e-3)
+    pd.testing.assert_frame_equal(other.obs, mapped.obs[other.obs.columns], atol=1e-3)
 
 
 def test_logarithms_of_raw_counts_are_normalised(embedded, query, atlas):

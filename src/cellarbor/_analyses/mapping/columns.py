@@ -143,13 +143,14 @@ def _padded(
     is_silent = (found >= 0) & ~is_seen[found]
     if not is_silent.any() or (is_silent | (found < 0))[columns.used].all():
         return is_silent
-    values = rescaling_for(reference, query, found, at)[0](query.sample, at[at >= 0])
+    values = rescaling_for(reference, query, found, at)[0].of_the_tree(query.sample, transform, at)
     genes, is_padded = columns.used[at >= 0], np.zeros_like(is_silent)
     if reference.totals:  # The other features matter only for the depth, and vary little.
         expected = reference.totals.shares * query.sample.nnz * (found >= 0)
         expected[genes] = 0
         is_padded = padded(is_silent, expected, expected > SURE_DETECTIONS, least_share)
-    known = transform.means[at >= 0], transform.axes[at >= 0], reference.variances
+    weights = np.ones(len(at)) if transform.weights is None else transform.weights
+    known = transform.means[at >= 0], transform.axes[at >= 0], reference.variances, weights[at >= 0]
     is_padded[genes] = padded(is_silent[genes], *expected_detections(values, *known), least_share)
     return is_padded
 

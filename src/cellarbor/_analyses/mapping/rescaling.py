@@ -40,6 +40,11 @@ class Rescaling:
             values = with_values(values, log1p(values.data))
         return values if self.unit == 1 else values / np.float32(self.unit)
 
+    def of_the_tree(self, block: Block, transform: Transform, at: np.ndarray) -> sp.csr_matrix:
+        """The values of the tree's genes, which the query has `at`, as its axes take them."""
+        values, scaling = self(block, at[at >= 0]), transform.scaling(at >= 0)
+        return scaling(values) if scaling else values
+
     def _linear(self, values: sp.csr_matrix) -> sp.csr_matrix:
         return values.expm1() if self.is_logged else values
 
@@ -99,8 +104,8 @@ class QueryValues:
 
 
 def _level(rescaling: Rescaling, query: QueryValues, transform: Transform, at: np.ndarray) -> float:
-    """The mean log value of the tree's genes in the query, over that in the reference."""
-    values = rescaling(query.sample, at[at >= 0])
+    """The mean value of the tree's genes in the query, over that in the reference."""
+    values = rescaling.of_the_tree(query.sample, transform, at)
     wanted = transform.means[at >= 0].sum(dtype=float) * values.shape[0]
     return values.data.sum(dtype=float) / max(wanted, 1e-30)
 

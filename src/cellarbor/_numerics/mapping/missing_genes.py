@@ -20,20 +20,26 @@ def filling(lost_axes: np.ndarray) -> np.ndarray:
 
 
 def expected_detections(
-    values: sp.csr_matrix, means: np.ndarray, axes: np.ndarray, variances: np.ndarray
+    values: sp.csr_matrix,
+    means: np.ndarray,
+    axes: np.ndarray,
+    variances: np.ndarray,
+    weights: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """In how many of these cells each gene should show, and whether that is to be relied on.
 
     A sorted sample truly lacks the markers of other types. So the reference's mean of a gene counts
     only as far as the genes that the cells do have predict it, through the reference's axes
-    and the `variances` along them.
+    and the `variances` along them. All are of values that were scaled by `weights`.
     """
     own = np.asarray(values.mean(axis=0, dtype=float))[0]
     seen = axes[own > 0]
     normal = seen.T @ seen + PREDICTION_RIDGE * np.diag(variances.max() / variances)
     place = np.linalg.solve(normal, seen.T @ (own - means)[own > 0])
     predicted = np.clip(means + axes @ place, 0, means)
-    expected = values.shape[0] * predicted / values.data.mean()
+    expected = (
+        values.shape[0] * predicted / weights / (values.data / weights[values.indices]).mean()
+    )
     return expected, (expected > SURE_DETECTIONS) & (predicted > PREDICTED_SHARE * means)
 
 
