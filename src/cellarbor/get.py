@@ -12,7 +12,12 @@ from anndata import AnnData
 
 from cellarbor._analyses.clades import clade_newick, clade_table, leaf_newick, marker_table
 from cellarbor._analyses.editing.results import stored_edits
-from cellarbor._analyses.mapping.results import mapping_of, stored_mapping, unknown_markers
+from cellarbor._analyses.mapping.results import (
+    mapping_of,
+    stored_mapping,
+    unknown_groups,
+    unknown_markers,
+)
 from cellarbor._engine.resources import available_memory
 from cellarbor._errors import InputError
 from cellarbor._io.anndata.file_dataset import FileDataset
@@ -162,7 +167,7 @@ def cells(adata: Source, clade: str, *, key: str = "hdd") -> np.ndarray:
     """
     result = _open(adata, key)
     if _is_unknown_group(result, clade):
-        return (result.dataset.column(fields.UNKNOWN.name(key)) == clade).to_numpy(bool)
+        return np.asarray(unknown_groups(result) == clade)
     return result.cells_of(clade)
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from cellarbor._analyses.abundance.results import abundance_of, directions
 from cellarbor._analyses.audit.results import DOUBTFUL
 from cellarbor._analyses.conditions.groups import groups_of
+from cellarbor._analyses.mapping.results import unknown_groups
 from cellarbor._model import fields
 from cellarbor._model.result import Result
 from cellarbor._report import colours
@@ -47,7 +48,7 @@ def of_doubt(result: Result) -> Colouring:
 
 def of_placing(result: Result) -> Colouring:
     """How far the mapping took each cell, with the unknown ones by their group."""
-    groups, tips = pd.Categorical(_column(result, fields.UNKNOWN)), result.tips
+    groups, tips = unknown_groups(result), result.tips
     known = {"in a narrowest clade": colours.CALM, "unsure: in a broader one": colours.UNSURE}
     names = colours.extended(known, [*known, *groups.categories])
     codes = np.where(groups.codes >= 0, groups.codes.astype(int) + 2, ~result.clades.is_tip[tips])

@@ -56,6 +56,27 @@ def test_unknown_cells_are_grouped_placed_and_marked(ca, mapped, atlas):
     assert set(mapped.obs["hdd_clade"][ca.get.cells(mapped, "U1")]) == {groups.loc["U1", "clade"]}
 
 
+def test_unknown_groups_of_joined_queries_stay_apart(ca, cli, counts, atlas, tmp_path):
+    sizes = {"T4": 50, "B": 50, "Mono": 50}
+    queries = [
+        ca.tl.map(counts(sizes | {new: n}, seed=n), atlas, copy=True)
+        for new, n in (("X", 40), ("NK", 45))
+    ]
+    joined = anndata.concat([atlas, *queries], join="outer", uns_merge="first")
+    path = saved(joined, tmp_path / "joined.h5ad")
+    for record in joined.uns["hdd"]["queries"].values():  # as format 2 has them
+        del record["mapping"]
+    for source in path, joined:
+        groups = ca.get.unknown(source)
+        types = [set(joined.obs["type"][ca.get.cells(source, name)]) for name in groups.index]
+        assert (list(groups.index), types) == (["U1", "U1.2"], [{"X"}, {"NK"}])
+        assert list(groups["n_cells"]) == [40, 45]
+    found, expected = ca.get.markers(path, "U1.2"), ca.get.markers(queries[1], "U1")
+    assert list(found["gene"]) == list(expected["gene"])
+    cli("report", path, "-o", tmp_path / "report.html")
+    assert "U1.2" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
 def blobs(seed, name):
     """Two types that touch along the first axis, and one far away."""
     types = np.repeat(["left", "right", "far"], 200)

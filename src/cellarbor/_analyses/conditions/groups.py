@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cellarbor._analyses.clades import clade_table
+from cellarbor._analyses.mapping.results import unknown_groups
 from cellarbor._errors import InputError
 from cellarbor._io.columns import labels_in
 from cellarbor._io.dataset import Dataset
@@ -44,7 +45,7 @@ class Groups:
 
 def _unknown(result: Result) -> pd.Categorical:
     if result.has(fields.UNKNOWN):
-        return labels_in(result.dataset, fields.UNKNOWN.name(result.key))
+        return unknown_groups(result)
     return pd.Categorical.from_codes(np.full(result.dataset.n_obs, -1, np.int8), [])
 
 

@@ -120,7 +120,8 @@ def stored_mapping(result: Result) -> Mapping | None:
     if (stored := result.stored(fields.MAPPING)) is None:
         return None
     found = Mapping(**stored)
-    return found if len(result.queries) < 2 else _of_joined_queries(result, found)
+    is_joined = len(result.queries) > 1 and all(map(result.has, (fields.UNKNOWN, fields.NOVELTY)))
+    return _of_joined_queries(result, found) if is_joined else found
 
 
 def mapping_of(result: Result) -> Mapping:
