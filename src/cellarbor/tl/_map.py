@@ -1,9 +1,9 @@
 """Placing new cells on a finished tree."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 from anndata import AnnData
 
@@ -16,6 +16,8 @@ from cellarbor._model.config import QC_SETTINGS
 from cellarbor._model.result import Result
 from cellarbor._tasks.mapping import is_small
 from cellarbor._tasks.session import session
+
+Limit: TypeAlias = float | str | Mapping[str, float] | None
 
 
 def map(
@@ -36,7 +38,12 @@ def map(
     workdir: str | PathLike[str] | None = None,
     copy: bool = False,
     qc: bool = False,
-    **qc_settings: Any,
+    sample: str | None = None,
+    mito_genes: str | Sequence[str] = (),
+    min_molecules: Limit = None,
+    min_genes: Limit = None,
+    max_mito: Limit = None,
+    max_doublet_score: Limit = None,
 ) -> AnnData | None:
     """Place the cells of `query` on the tree of `reference`, which does not change.
 
@@ -59,9 +66,11 @@ def map(
         The share of its neighbours' votes that a cell's clade must have.
     kernel
         Label by the SVM of :func:`classify`, with this kernel, such as "chlap".
-    qc, qc_settings
+    qc
         Set empty droplets, dying cells and doublets aside first, so that they do not come out as
-        a new type. `sample`, `mito_genes` and the limits are those of :func:`hdd`.
+        a new type.
+    sample, mito_genes, min_molecules, min_genes, max_mito, max_doublet_score
+        Its settings, as in :func:`hdd`.
     key, key_added
         The key of the reference's run, and that of the new fields; by default the same.
 
@@ -84,8 +93,8 @@ def map(
         HeldDataset(reference) if isinstance(reference, AnnData) else FileDataset(Path(reference))
     )
     columns = integrate if integrate is None or isinstance(integrate, str) else tuple(integrate)
-    if wrong := sorted(qc_settings.keys() - set(QC_SETTINGS)):
-        raise TypeError(f"map() got an unexpected keyword argument {wrong[0]!r}")
+    values = sample, qc, mito_genes, min_molecules, min_genes, max_mito, max_doublet_score
+    quality = {n: v for n, v in zip(QC_SETTINGS, values, strict=True) if v is not None}
     options = Options(
         label,
         columns,
@@ -97,7 +106,7 @@ def map(
         kernel,
         key_added,
         random_state,
-        quality={"qc": qc, **qc_settings},
+        quality=quality,
     )
     query = query.copy() if copy else query
     request = checked_request(HeldDataset(query), Result(held, key), options)
