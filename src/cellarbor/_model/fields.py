@@ -255,6 +255,9 @@ REFERENCE = _field("uns/{key}/reference", "if scored: the part of the hierarchy 
 ABUNDANCE = _field(
     "uns/{key}/abundance", "after `abundance`: [its table and design](abundance.md)", of_clades=True
 )
+DE = _field(
+    "uns/{key}/de", "after `de`: [its tables and design](expression.md)", since=3, of_clades=True
+)
 TYPES = _field("uns/{key}/types", "after `ca.tl.type_tree`: the tree over your types")
 MISPLACED = _field(
     "uns/{key}/misplaced", "after `score`: [misplaced types](scores.md#misplaced-types)"

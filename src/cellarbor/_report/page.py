@@ -17,6 +17,7 @@ from cellarbor._report.figures.text import shortened
 from cellarbor._report.parts.abundance import abundance_part
 from cellarbor._report.parts.audit import audit_part
 from cellarbor._report.parts.clades import clades_part
+from cellarbor._report.parts.de import de_part
 from cellarbor._report.parts.health import health_part
 from cellarbor._report.parts.mapping import mapping_part
 from cellarbor._report.parts.names import names_part
@@ -51,6 +52,7 @@ def write_report(context: Context, result: Result, path: Path) -> None:
         | quality_part(result, clades)
         | mapping_part(colourings)
         | abundance_part(colourings)
+        | de_part(result)
         | audit_part(colourings, scores.sections.get("types", {}).get("misplaced"))
         | scores
         | health_part(result)

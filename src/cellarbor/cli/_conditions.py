@@ -27,6 +27,11 @@ design = together(
 )
 
 
+layer = click.option(
+    "--layer", metavar="NAME", help="The layer of raw counts, or raw; by default what the run read."
+)
+
+
 def question_from(options: dict[str, Any]) -> "Question":
     from cellarbor._analyses.conditions.question import Question
 

@@ -8,6 +8,7 @@ from cellarbor._cluster.config import load_cluster
 from cellarbor._engine.context import Context
 from cellarbor._io.anndata.file_dataset import FileDataset
 from cellarbor._io.anndata.output import check_suffix
+from cellarbor._io.dataset import Dataset
 from cellarbor._io.files import check_output
 from cellarbor._model.result import Result
 from cellarbor._tasks.session import MOST_CELLS_IN_PROCESS, session
@@ -24,10 +25,11 @@ def open_result(
 
 
 def workers_for(
-    result: Result, output: Path | None, cluster: Path | None
+    source: Result | Dataset, output: Path | None, cluster: Path | None
 ) -> AbstractContextManager[Context]:
     """With an output, finished work outlasts an interruption."""
-    dataset, resources = result.dataset, load_cluster(cluster) if cluster else None
+    dataset = source.dataset if isinstance(source, Result) else source
+    resources = load_cluster(cluster) if cluster else None
     in_process = cluster is None and dataset.n_obs <= MOST_CELLS_IN_PROCESS
     if output:
         return working(

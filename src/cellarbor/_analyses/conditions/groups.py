@@ -21,7 +21,7 @@ MOST_LABELS = 10_000
 
 @dataclass(frozen=True)
 class Groups:
-    """A tree in preorder. Labels are the parts of a root that holds them all."""
+    """A tree in preorder. Labels are the tips of one whose root holds them all."""
 
     ids: np.ndarray
     parent: np.ndarray
@@ -31,9 +31,9 @@ class Groups:
     """None for labels."""
 
     @property
-    def listed(self) -> slice:
-        """The groups that get a row: users expect their labels, and nothing else."""
-        return slice(0 if self.result else 1, None)
+    def listed(self) -> np.ndarray:
+        """Which groups get a row: users expect their labels, and nothing else."""
+        return ~np.isin(np.arange(len(self.ids)), [] if self.result else self.parent)
 
     def position(self, text: str) -> int:
         if (is_it := self.ids == text).any():
@@ -45,7 +45,7 @@ class Groups:
 
 def _unknown(result: Result) -> pd.Categorical:
     if result.has(fields.UNKNOWN):
-        return unknown_groups(result)
+        return unknown_groups(result).remove_unused_categories()
     return pd.Categorical.from_codes(np.full(result.dataset.n_obs, -1, np.int8), [])
 
 
@@ -63,7 +63,7 @@ def _of_clades(result: Result) -> Groups:
 
 
 def groups_of(dataset: Dataset, key: str, groupby: str | None) -> Groups:
-    """Labels need no run."""
+    """Labels need no run. Cells that quality control has set aside are in no group."""
     if groupby is None:
         return _of_clades(Result(dataset, key))
     labels = labels_in(dataset, groupby)
@@ -73,8 +73,44 @@ def groups_of(dataset: Dataset, key: str, groupby: str | None) -> Groups:
             f"{MOST_LABELS:,}; name a column of cell types or clusters"
         )
     ids = np.array([ALL_CELLS, *labels.categories], object)
-    of_cell = np.where(labels.codes >= 0, labels.codes.astype(np.int32) + 1, np.int32(-1))
+    is_included = labels.codes >= 0
+    if dataset.has(fields.QC.element(key)):
+        verdicts = labels_in(dataset, fields.QC.name(key))
+        is_included &= verdicts.isna() | (verdicts == "pass")
+    of_cell = np.where(is_included, labels.codes.astype(np.int32) + 1, np.int32(-1))
     return Groups(ids, np.append(-1, np.zeros(len(ids) - 1, int)), of_cell, None)
+
+
+def _joined_name(labels: np.ndarray) -> str:
+    more = [f"{len(labels) - 2} more"] if len(labels) > 3 else labels[2:]
+    return " + ".join([*labels[:2], *more])
+
+
+def nested_by_clades(labels: Groups, result: Result) -> Groups:
+    """The labels as a tree: those that have most of their cells in one clade lie together."""
+    clades, n_labels = result.clades, len(labels.ids)
+    is_known = (labels.of_cell >= 0) & (result.tips >= 0)
+    places = result.tips[is_known].astype(np.int64) * n_labels + labels.of_cell[is_known]
+    counts = np.bincount(places, minlength=len(clades) * n_labels).reshape(-1, n_labels)
+    counts = clades.summed_up(counts)[:, 1:]
+    holds, sizes = 2 * counts > counts[0], counts[0]
+    holds[0] = True
+    n_held = holds.sum(axis=1)
+    narrowest = len(clades) - 1 - holds[::-1].argmax(axis=0)
+    ids, parent, node = [ALL_CELLS], [-1], np.zeros(len(clades), int)
+    position = np.full(n_labels + 1, -1, np.int32)
+    for clade, above in enumerate(clades.parent):
+        node[clade] = node[max(above, 0)]
+        if clade and 1 < n_held[clade] < n_held[above]:
+            own = np.flatnonzero(holds[clade])
+            ids.append(_joined_name(labels.ids[1 + own[np.argsort(-sizes[own], kind="stable")]]))
+            parent.append(node[clade])
+            node[clade] = len(ids) - 1
+        for label in 1 + np.flatnonzero(narrowest == clade):
+            position[label] = len(ids)
+            ids.append(labels.ids[label])
+            parent.append(node[clade])
+    return Groups(np.array(ids, object), np.array(parent), position[labels.of_cell], None)
 
 
 def group_names(result: Result, ids: pd.Index) -> pd.Series | None:

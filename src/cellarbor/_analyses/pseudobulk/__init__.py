@@ -1,0 +1,1 @@
+"""Pseudobulk: sums of raw counts by sample and by clade or label."""
