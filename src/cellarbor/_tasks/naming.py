@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import pandas as pd
 
@@ -13,11 +13,16 @@ from cellarbor._analyses.naming.pipeline import name_table, names_by_labels
 from cellarbor._engine.context import Context
 from cellarbor._errors import InputError
 from cellarbor._io.features import spellings
-from cellarbor._io.tables.marker_genes import MarkerGenes, as_marker_genes, read_marker_genes
+from cellarbor._io.tables.marker_genes import (
+    MarkerGenes,
+    as_marker_genes,
+    markers_of_frame,
+    read_marker_genes,
+)
 from cellarbor._model import fields
 from cellarbor._model.result import Result
 
-MarkerSource = Mapping[str, Any] | str | PathLike[str] | None
+MarkerSource: TypeAlias = Mapping[str, Any] | pd.DataFrame | str | PathLike[str] | None
 
 
 @dataclass(frozen=True)
@@ -37,13 +42,13 @@ class Naming:
             genes = None
         elif isinstance(markers, Mapping):
             genes = as_marker_genes(markers)
-        elif isinstance(markers, str | PathLike):
-            ways = spellings(gene_table(result))
-            genes = read_marker_genes(markers, {n.casefold() for way in ways for n in way.dropna()})
+        elif isinstance(markers, str | PathLike | pd.DataFrame):
+            known = {n.casefold() for way in spellings(gene_table(result)) for n in way.dropna()}
+            is_frame = isinstance(markers, pd.DataFrame)
+            genes = (markers_of_frame if is_frame else read_marker_genes)(markers, known)
         else:
             raise InputError(
-                "markers are a file, or a dictionary from types to lists of genes, such as "
-                "table.groupby('type')['gene'].agg(list).to_dict()"
+                "markers are a file, a DataFrame, or a dictionary from types to lists of genes"
             )
         return cls(result, labels_of(result, label) if label else None, genes)
 

@@ -68,7 +68,8 @@ def name_clades(
     label
         An `obs` column of labels. It may be missing for some cells.
     markers
-        A dictionary from types to their genes, or the path of such a table.
+        A dictionary from types to their genes, or such a table or its path. "CD8A-" is a gene
+        that the type lacks.
 
     Returns
     -------

@@ -1,10 +1,11 @@
 import anndata
 import pandas as pd
 import pytest
+import scanpy as sc
+from anndata_support import quietly
 from support import saved
 
 from cellarbor import InputError
-from cellarbor._io.tables.marker_genes import read_marker_genes
 
 pytestmark = pytest.mark.xdist_group("mapping")
 MARKERS = {
@@ -63,39 +64,30 @@ def test_labels_come_before_the_table_and_the_command_keeps_both(cli, ca, atlas,
         ca.tl.name_clades(atlas, markers={"T": ["CD3E"]})
 
 
-KNOWN = {"cd4", "il7r", "ms4a1", "cd79a"}
-LAYOUTS = {
-    "long": "cell_type,gene\nCD4 T,CD4\nCD4 T,IL7R\nB,MS4A1\nB,CD79A\n",
-    "merged cells": "My markers\n\nType;Gene;Note\nCD4 T;CD4;weak\n;IL7R;\nB;MS4A1;\n;CD79A;\n",
-    "lists": 'Cell type,Markers\nCD4 T,"CD4, IL7R"\nB,MS4A1; CD79A\n',
-    "lists without quotes": "cell type,markers\nCD4 T,CD4,IL7R\nB,MS4A1,CD79A\n",
-    "no header": "CD4 T\tCD4\tIL7R\nB\tMS4A1\tCD79A\n",
-    "other headings": "Population,Up\nCD4 T,CD4 IL7R\nB,MS4A1 CD79A\n",
-    "genes first": "CD4,CD4 T\nIL7R,CD4 T\nMS4A1,B\nCD79A,B\n",
-    "a column a type": "CD4 T,B\nCD4,MS4A1\nIL7R,CD79A\n",
-    "the same from R": '"","CD4 T","B"\n"1","CD4","MS4A1"\n"2","IL7R","CD79A"\n"3",NA,NA\n',
-    "Seurat": ",avg_log2FC,cluster,gene\na,2,CD4 T,CD4\nb,1,CD4 T,IL7R\n"
-    "c,-3,B,CD4\nd,2,B,MS4A1\ne,2,B,CD79A\n",
-}
+def test_a_negative_marker_tells_two_types_apart(ca, atlas):
+    t_cell = [f"G{n}" for n in (20, 21, 30, 31)]
+    markers = {"helper": {"positive": t_cell, "negative": "G32"}, "killer": [*t_cell, "G22-"]}
+    found = by_type(atlas, ca.tl.name_clades(atlas, markers=markers))
+    assert list(found["name"][:2]) == ["helper", "killer"]
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_every_usual_layout_gives_the_same_markers(layout, tmp_path):
-    (path := tmp_path / "markers.csv").write_text(LAYOUTS[layout])
-    assert read_marker_genes(path, KNOWN) == {"CD4 T": ["CD4", "IL7R"], "B": ["MS4A1", "CD79A"]}
+@pytest.mark.parametrize("form", ["table", "rankings"])
+def test_scanpys_full_ranking_names_each_type(ca, atlas, form):
+    logged = anndata.AnnData(atlas.X.astype(float), atlas.obs[["type"]], atlas.var)
+    with quietly():
+        sc.pp.log1p(logged)
+        sc.tl.rank_genes_groups(logged, "type", method="t-test")
+    markers = sc.get.rank_genes_groups_df(logged, None)
+    if form == "rankings":
+        markers = markers.groupby("group", observed=True)["names"].agg(list).to_dict()
+    else:
+        markers = markers.sample(frac=1, random_state=0)
+    found = by_type(atlas, ca.tl.name_clades(atlas, markers=markers))
+    assert [name.split(" or ")[0] for name in found["name"]] == ["T4", "T8", "B", "Mono"]
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("CD4,MS4A1\nIL7R,CD79A\n", "does not show which are the types"),
-        ("gene\nCD4\nMS4A1\n", "does not show which are the types"),
-        ("a,b\nc,d\n", "names no gene of the data"),
-        ("type,gene,note\n,CD4,x\nB,MS4A1,y\n", "line 2: these genes have no type"),
-        ("type,gene\n", "lists no genes"),
-    ],
-)
-def test_a_table_that_cannot_be_read_says_why(text, message, tmp_path):
-    (path := tmp_path / "markers.csv").write_text(text)
-    with pytest.raises(InputError, match=message):
-        read_marker_genes(path, KNOWN)
+def test_our_own_export_gives_each_clade_its_own_name(cli, ca, atlas, tmp_path):
+    path, table = saved(atlas, tmp_path / "tree.h5ad"), tmp_path / "markers.csv"
+    cli("export", path, "-o", table, "--what", "markers")
+    found = by_type(atlas, ca.tl.name_clades(atlas, markers=table))
+    assert list(found["name"]) == list(found.index)

@@ -19,15 +19,17 @@ from cellarbor._io.tables.marker_genes import MarkerGenes
 from cellarbor._model import fields
 from cellarbor._model.result import Result
 from cellarbor._model.transform import Normalisation
+from cellarbor._numerics.naming.marker_scores import above_background, type_scores
+from cellarbor._numerics.naming.thresholds import (
+    AS_GOOD,
+    LEAST_SCORE,
+    MARKERS_OF_A_TYPE,
+    SHARED_BY_RANKINGS,
+)
 
 logger = logging.getLogger("cellarbor")
 
 MOST_GENES = 5000
-# In mean log-normalised values. A gene that varies less among the clades marks none of them.
-_FAINT = 0.3
-_BACKGROUND = 0.25
-_LEAST_SCORE = 0.3
-_AS_GOOD = 0.9
 _LISTED = 10
 
 
@@ -42,43 +44,58 @@ class _Lists:
     types: list[str]
     columns: np.ndarray
     """In the table of genes."""
-    members: np.ndarray
+    has: np.ndarray
     """Columns × types."""
+    lacks: np.ndarray
+
+
+def _are_rankings(markers: MarkerGenes) -> bool:
+    """Whether each type lists nearly all the genes, so that only their order tells anything."""
+    n_genes = len({gene for own in markers.values() for gene in own})
+    n_each = sum(map(len, markers.values())) / len(markers)
+    return len(markers) > 1 and n_each > max(SHARED_BY_RANKINGS * n_genes, 2 * MARKERS_OF_A_TYPE)
 
 
 def _matched(markers: MarkerGenes, var: pd.DataFrame) -> _Lists:
+    if _are_rankings(markers):
+        markers = {name: own[:MARKERS_OF_A_TYPE] for name, own in markers.items()}
     listed = list(dict.fromkeys(gene for own in markers.values() for gene in own))
-    column = dict(zip(listed, find_names(listed, var), strict=True))
+    as_typed = find_names(listed, var)
+    unsigned = find_names([gene.removesuffix("-") for gene in listed], var)
+    column = dict(zip(listed, np.where(as_typed >= 0, as_typed, unsigned), strict=True))
+    lacked = {gene for gene, at in zip(listed, as_typed, strict=True) if at < 0}
     absent = [gene for gene, at in column.items() if at < 0]
-    if len(absent) == len(column):
-        raise InputError(
-            f"none of the marker genes, such as {', '.join(absent[:3])}, is in the data, whose "
-            f"genes begin with {', '.join(map(str, gene_names(var)[:3]))}"
-        )
-    if absent:
+    if absent and len(absent) < len(column):
         logger.warning(
             "%d of the %d marker genes are not in the data: %s",
             *(len(absent), len(column), ", ".join(absent[:_LISTED])),
         )
-    found = {name: [column[g] for g in own if column[g] >= 0] for name, own in markers.items()}
-    if lost := [name for name, own in found.items() if not own]:
-        logger.warning("no marker is left for %s", ", ".join(lost[:_LISTED]))
-    types = [name for name, own in found.items() if own]
-    columns = np.unique(np.concatenate([found[name] for name in types]))
+    types = [name for name, own in markers.items() if not lacked.issuperset(own)]
+    if not types:
+        raise InputError(
+            f"none of the marker genes, such as {', '.join(listed[:3])}, is positive and in the "
+            f"data, whose genes begin with {', '.join(map(str, gene_names(var)[:3]))}"
+        )
+    if lost := [name for name in markers if name not in types]:
+        logger.warning("no positive marker is left for %s", ", ".join(lost[:_LISTED]))
+    columns = np.setdiff1d([column[gene] for name in types for gene in markers[name]], [-1])
     if len(columns) > MOST_GENES:
         raise InputError(
             f"the table lists {len(columns):,} of the data's genes, and the limit is "
-            f"{MOST_GENES:,}; keep each type's best markers"
+            f"{MOST_GENES:,}; keep each type's best markers, or rank them in a column 'score'"
         )
-    return _Lists(
-        types, columns, np.column_stack([np.isin(columns, found[name]) for name in types])
-    )
+
+    def members(are_lacked: bool) -> np.ndarray:
+        each = ([column[g] for g in markers[n] if (g in lacked) == are_lacked] for n in types)
+        return np.column_stack([np.isin(columns, own) for own in each])
+
+    return _Lists(types, columns, has := members(False), members(True) & ~has)
 
 
 def _by_expression(
     context: Context, result: Result, expression: Expression, columns: np.ndarray
 ) -> np.ndarray:
-    """Tips × genes, from 0 at a gene's background towards 1 in the clade that has the most."""
+    """Tips × genes, each from 0 to 1."""
     is_tip, matrix = result.clades.is_tip, expression.source.matrix
     tips = np.append(np.where(is_tip, np.cumsum(is_tip) - 1, -1), -1)[result.tips]
     tips = np.where(expression.keep, tips, -1)
@@ -89,11 +106,7 @@ def _by_expression(
         dense(sum(context.map("summing markers", sums_by_group, tasks)))
         / np.maximum(sizes, 1)[:, None]
     )
-    if not sizes.any():
-        return means
-    low = np.quantile(means[sizes > 0], _BACKGROUND, axis=0, method="lower")
-    above = np.maximum(means - low, 0) * (sizes > 0)[:, None]
-    return above / (above.max(axis=0) + _FAINT)
+    return above_background(means, sizes > 0)
 
 
 def _by_stored_markers(result: Result, genes: np.ndarray) -> np.ndarray:
@@ -123,11 +136,11 @@ def names_by_markers(context: Context, result: Result, markers: MarkerGenes) -> 
         by_gene = _by_stored_markers(result, gene_names(var)[lists.columns])
     else:
         raise InputError(f"{result.dataset.name} holds neither expression nor markers to compare")
-    scores = by_gene @ lists.members / lists.members.sum(axis=0)
+    scores = type_scores(by_gene, lists.has, lists.lacks)
     best, types = scores.max(axis=1), np.array(lists.types, object)
     names = [
-        " or ".join(types[order[own[order] >= _AS_GOOD * own.max()]])
-        if own.max() >= _LEAST_SCORE
+        " or ".join(types[order[own[order] >= AS_GOOD * own.max()]])
+        if own.max() >= LEAST_SCORE
         else None
         for own, order in zip(
             scores, np.argsort(-scores, axis=1, kind="stable")[:, :2], strict=True

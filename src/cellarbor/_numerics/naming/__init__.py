@@ -1,0 +1,1 @@
+"""Naming clades by marker genes."""
