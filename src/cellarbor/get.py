@@ -18,6 +18,7 @@ from cellarbor._analyses.mapping.results import (
     unknown_groups,
     unknown_markers,
 )
+from cellarbor._analyses.taxonomy import level_columns, taxonomy_table
 from cellarbor._engine.resources import available_memory
 from cellarbor._errors import InputError
 from cellarbor._io.anndata.file_dataset import FileDataset
@@ -33,11 +34,13 @@ __all__ = [
     "distances",
     "edits",
     "lazy_distances",
+    "levels",
     "markers",
     "neighborhood",
     "newick",
     "scales",
     "step",
+    "taxonomy",
     "unknown",
 ]
 
@@ -154,6 +157,7 @@ def clades(adata: Source, *, sample: str | None = None, key: str = "hdd") -> pd.
     how the clade differs from its sister; `split` and its companions, the same of its two parts,
     which is "unsupported" for a narrowest clade. `name` is from
     :func:`cellarbor.tl.name_clades`, or else the clade's first markers; `name_source` says which.
+    `stability`, from 0 to 1, is how well it parts from its sister again on cells drawn anew.
     `accession` is the identifier that lasts through edits and later runs. After an edit, `edit`
     and `split_by` mark what the user made, and `term` holds the ontology terms.
     """
@@ -174,6 +178,24 @@ def cells(adata: Source, clade: str, *, key: str = "hdd") -> np.ndarray:
 def edits(adata: Source, *, key: str = "hdd") -> list[dict[str, Any]]:
     """The edits that were made, in order, as :func:`cellarbor.tl.apply_edits` takes them."""
     return [edit.as_data() for edit in stored_edits(_open(adata, key))]
+
+
+def taxonomy(adata: Source, *, named: bool = False, key: str = "hdd") -> pd.DataFrame:
+    """A row for each clade: its accession, its parent's, its name, term and first markers.
+
+    :func:`cellarbor.read_hierarchy` reads it back from CSV. With `named`, a broader clade is
+    listed only if you have named it.
+    """
+    return taxonomy_table(_open(adata, key), named)
+
+
+def levels(adata: Source, *, named: bool = False, key: str = "hdd") -> pd.DataFrame:
+    """Columns for `obs`, one for each level of :func:`taxonomy`, from broad to narrow.
+
+    A clade goes by its given name, else by its accession. A narrowest one is repeated below.
+    """
+    result = _open(adata, key)
+    return pd.DataFrame(level_columns(result, named), result.dataset.obs_names())
 
 
 def markers(

@@ -62,6 +62,8 @@ def clade_table(result: Result, sample: str | None = None) -> pd.DataFrame:
         "accession": clades.accession,
     }
     table = pd.DataFrame(columns, index=clades.index.rename("clade"))
+    if clades.stability is not None:
+        table["stability"] = clades.stability
     if result.has(fields.MARKERS) or result.has(fields.NAMES) or result.has(fields.SUSPECT):
         names = stored_names(result)[["name", "source"]]
         table[["name", "name_source"]] = names.mask(names == "")

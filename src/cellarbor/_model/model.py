@@ -74,7 +74,8 @@ class Model:
     @property
     def nesting(self) -> np.ndarray | None:
         """Leaves × levels: the groups, from broad to narrow, whose leaves stay together."""
-        if self.clades is None or self.own_genes is None:
+        # An edit may have put leaves of several groups into one clade.
+        if self.clades is None or self.own_genes is None or self.clades.edit is not None:
             return self.clades.of_leaf[:, None] if self.clades else None
         return np.c_[self.own_genes.paths[self.clades.group_of_leaf], self.clades.of_leaf]
 

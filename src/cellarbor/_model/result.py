@@ -190,12 +190,14 @@ class Result:
     @cached_property
     def listed_names(self) -> np.ndarray:
         """As the table of clades shows them; empty text for a clade that has none."""
+        from cellarbor._model.quality import poor_clades  # late, as it reads a Result
+
         if self.has(fields.NAMES):
             names = self.stored(fields.NAMES).set_index("clade")["name"].astype(object)
-        elif self.has(fields.MARKERS):
-            names = top_genes(self, "rest")
         else:
-            return self.clades.text("name")
+            names = poor_clades(self)["name"]
+            if self.has(fields.MARKERS):
+                names = names.combine_first(top_genes(self, "rest"))
         return names.reindex(self.clades.index).fillna("").to_numpy(object)
 
     def find(self, clade: str) -> int | None:

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from threadpoolctl import threadpool_limits
 
 from cellarbor._analyses.clades import with_clades
-from cellarbor._analyses.editing.edits import Edit, parsed_list, read_edits
+from cellarbor._analyses.editing.edits import Edit, as_yaml, parsed_list, read_edits
 from cellarbor._analyses.editing.markers import Workers
-from cellarbor._analyses.editing.pipeline import edit_clades, restored
+from cellarbor._analyses.editing.pipeline import edit_clades, restored, tell_of_lost_findings
 from cellarbor._analyses.editing.results import (
     COLOUR,
     clade_fields,
@@ -21,14 +22,17 @@ from cellarbor._analyses.editing.results import (
     written,
 )
 from cellarbor._analyses.editing.sources import Sources
+from cellarbor._analyses.taxonomy import level_columns, taxonomy_table
 from cellarbor._errors import InputError
 from cellarbor._io.additions import Additions, ExtendedDataset
 from cellarbor._io.anndata.file_dataset import FileDataset
-from cellarbor._io.anndata.output import is_anndata_path
+from cellarbor._io.anndata.output import is_anndata_path, write_output
 from cellarbor._io.dataset import Dataset, HeldDataset
+from cellarbor._io.files import written_aside
 from cellarbor._model import fields
 from cellarbor._model.result import Result
 from cellarbor._report.colourings import Colourings
+from cellarbor._report.table_files import write_table
 
 EditSource: TypeAlias = Sequence[Mapping[str, Any]] | AnnData | str | PathLike[str]
 
@@ -41,6 +45,12 @@ def opened(data: AnnData | str | PathLike[str]) -> Dataset:
     return HeldDataset(data) if isinstance(data, AnnData) else FileDataset(Path(data))
 
 
+def _edits_of(result: Result) -> list[Edit]:
+    if not (edits := stored_edits(result)):
+        raise InputError(f"{result.dataset.name} holds no edits")
+    return edits
+
+
 def edits_in(source: EditSource, key: str) -> tuple[list[Edit], Result | None]:
     """With the edited output that they come from, if they do."""
     if not isinstance(source, AnnData | str | PathLike):
@@ -48,9 +58,7 @@ def edits_in(source: EditSource, key: str) -> tuple[list[Edit], Result | None]:
     if not isinstance(source, AnnData) and not is_anndata_path(Path(source)):
         return read_edits(Path(source)), None
     edited = Result(opened(source), key)
-    if not (edits := stored_edits(edited)):
-        raise InputError(f"{edited.dataset.name} holds no edits")
-    return edits, edited
+    return _edits_of(edited), edited
 
 
 def colours_of(result: Result) -> np.ndarray:
@@ -90,18 +98,39 @@ def edit_result(
         additions |= fields.additions_of(
             result.key, {fields.CLADE: start.clades.column(start.tips)}
         )
+    tell_of_lost_findings(start, additions)
     return with_colours(start, first | additions)
 
 
 def undone(result: Result, n: int | None, workers: Workers) -> Additions:
     """Without the last n edits, or without any."""
-    edits = stored_edits(result)
-    if not edits:
-        raise InputError(f"{result.dataset.name} holds no edits")
+    edits = _edits_of(result)
     if n is not None and not 1 <= n <= len(edits):
         raise InputError(f"from 1 to {len(edits)} edits can be undone, not {n}")
-    additions = restored(result)
-    additions = with_colours(result, additions)
+    additions = with_colours(result, restored(result))
+    tell_of_lost_findings(result, additions)
     if left := edits[:-n] if n else []:
         additions |= edit_result(extended(result, additions), left, workers, edited=result)
     return additions
+
+
+def export_curation(result: Result, what: str, named: bool, output: Path) -> None:
+    """The taxonomy, its levels or the edits."""
+    suffix = output.suffix.lower()
+    if what == "taxonomy":
+        if suffix != ".csv":
+            raise InputError(f"a taxonomy is written as .csv, unlike {output}")
+        write_table(taxonomy_table(result, named), output)
+    elif what == "levels" and is_anndata_path(output):
+        stale = fields.LEVEL.found_in(result.dataset, result.key)
+        write_output(
+            output, result.dataset, Additions(obs=level_columns(result, named), stale=stale)
+        )
+    elif what == "levels":
+        cells = {"cell": result.dataset.obs_names().to_numpy(object)}
+        write_table(pd.DataFrame(cells | level_columns(result, named)), output)
+    elif suffix not in (".yaml", ".yml"):
+        raise InputError(f"edits are written as .yaml, unlike {output}")
+    else:
+        with written_aside(output) as aside:
+            aside.write_text(as_yaml(_edits_of(result)), encoding="utf-8")

@@ -31,6 +31,7 @@ from cellarbor._model.config import Config
 from cellarbor._model.result import Result
 from cellarbor._model.selection import source_key
 from cellarbor._tasks.analysis import analyse
+from cellarbor._tasks.comparison import earlier_result
 from cellarbor._tasks.plan import Plan, make_plan
 from cellarbor._tasks.resource_check import check_disk, fit_cluster
 from cellarbor._tasks.work_folders import checked_work_folder, working
@@ -53,6 +54,7 @@ class Request:
     overwrite: bool = False
     settings_files: Sequence[Path] = ()
     reading: ReadOptions = _UNSAID
+    inherit: Path | None = None
 
     @property
     def folder(self) -> Path:
@@ -68,6 +70,8 @@ class Job:
     reference: Reference | None
     plan: Plan
     cluster: ClusterConfig
+    old: Result | None = None
+    """To inherit from."""
 
 
 def open_input(
@@ -89,7 +93,10 @@ def open_input(
 
 
 def _check_paths(request: Request) -> None:
-    inputs, optional = input_files(request.inputs), (request.config.hierarchy, request.nodes)
+    inputs, optional = (
+        input_files(request.inputs),
+        (request.config.hierarchy, request.nodes, request.inherit),
+    )
     sources = [*inputs, *request.settings_files, *(path for path in optional if path)]
     check_suffix(request.output)
     checked_work_folder(request.workdir, inputs, request.output)
@@ -104,10 +111,11 @@ def prepare(request: Request) -> Job:
     check_input(dataset, config)
     check_files(dataset, source_key(dataset, config), skip=EXPRESSION if request.slim else ())
     reference = load_reference(dataset, config)
+    old = earlier_result(FileDataset(request.inherit), config.key) if request.inherit else None
     plan = make_plan(dataset, config, request.slim, request.output)
     cluster = fit_cluster(plan, request.cluster or ClusterConfig())
     check_disk(plan, request.folder, request.output)
-    return Job(replace(request, config=config), dataset, reference, plan, cluster)
+    return Job(replace(request, config=config), dataset, reference, plan, cluster, old)
 
 
 def _working(job: Job) -> AbstractContextManager[Context]:
@@ -115,7 +123,10 @@ def _working(job: Job) -> AbstractContextManager[Context]:
     return working(
         *(request.workdir, paths, request.output, job.cluster),
         in_process=request.cluster is None and job.plan.is_small,
-        must_see=() if type(job.dataset) is HeldDataset else paths,
+        must_see=(
+            *(() if type(job.dataset) is HeldDataset else paths),
+            *(job.old.dataset.paths if job.old else ()),
+        ),
     )
 
 
@@ -136,7 +147,7 @@ def execute(job: Job) -> pd.DataFrame | None:
     """Gives the scores, if there is a reference."""
     request, dataset = job.request, job.dataset
     with _working(job) as context:
-        additions = analyse(context, dataset, request.config, job.reference)
+        additions = analyse(context, dataset, request.config, job.reference, job.old)
         with context.timed("output"):
             write_output(
                 *(request.output, dataset, additions),

@@ -146,6 +146,12 @@ def run_options(output_required: bool = True) -> Decorator:
             help="The .h5ad or .zarr to write.",
         ),
         click.option("--report", type=FILE, help="Also write an HTML report to this file."),
+        click.option(
+            "--inherit",
+            type=FILE,
+            metavar="OLD",
+            help="An earlier output, whose populations keep their accessions, names and colours.",
+        ),
         click.option("--config", type=FILE, help="YAML file of settings; options override it."),
         cluster_file,
         click.option(

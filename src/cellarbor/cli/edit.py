@@ -13,6 +13,12 @@ _CLADES_SHOWN = 40
 @_options.result_file
 @click.argument("edits", type=_options.FILE, required=False)
 @click.option("--undo", metavar="N|all", help="First take back the last N edits of RESULT, or all.")
+@click.option(
+    "--inherit",
+    type=_options.FILE,
+    metavar="OLD",
+    help="Then give clades the accessions that they had in this output, where those are free.",
+)
 @_options.copy_with_fields
 @_options.cluster_file
 @_options.overwrite
@@ -21,6 +27,7 @@ def command(
     source: Path,
     edits: Path | None,
     undo: str | None,
+    inherit: Path | None,
     output: Path | None,
     cluster: Path | None,
     overwrite: bool,
@@ -55,24 +62,29 @@ def command(
     from cellarbor._analyses.editing.edits import Graft
     from cellarbor._analyses.editing.results import extended
     from cellarbor._io.additions import Additions
+    from cellarbor._io.anndata.file_dataset import FileDataset
     from cellarbor._io.anndata.output import write_output
+    from cellarbor._tasks.comparison import earlier_result, inheriting_edits
     from cellarbor._tasks.editing import edit_result, edits_in, undone
     from cellarbor._tasks.findings import listed
     from cellarbor.cli._results import open_result, workers_for
 
-    if not (edits or undo):
-        raise InputError("give a file of edits, or --undo")
+    if not (edits or undo or inherit):
+        raise InputError("give a file of edits, --undo or --inherit")
     if undo and not (undo.isdecimal() or undo == "all"):
         raise InputError(f"--undo takes a number of edits or 'all', not {undo!r}")
     found, edited = edits_in(edits, key or "hdd") if edits else ([], None)
     grafted = [Path(edit.file) for edit in found if isinstance(edit, Graft) and edit.file]
-    others = [edits, cluster, *grafted]
+    others = [edits, inherit, cluster, *grafted]
     result = open_result(source, key or "hdd", output, others, overwrite)
+    old = earlier_result(FileDataset(inherit), result.key) if inherit else None
     additions, workers = Additions(), partial(workers_for, result, output, cluster)
     if undo:
         additions = undone(result, None if undo == "all" else int(undo), workers)
     if found:
         additions |= edit_result(extended(result, additions), found, workers, edited=edited)
+    if old and (handed := inheriting_edits(old, extended(result, additions), workers)):
+        additions |= edit_result(extended(result, additions), handed, workers)
     if output:
         write_output(output, result.dataset, additions)
     table = clade_table(extended(result, additions)).query("is_narrowest").reset_index()

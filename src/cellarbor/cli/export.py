@@ -9,6 +9,7 @@ from cellarbor.cli import _options
 _TABLES = (
     *("clades", "markers", "quality", "thresholds", "scores", "misplaced"),
     *("labels", "covering", "alike", "unlabelled", "unknown", "unknown-markers"),
+    *("taxonomy", "levels", "edits"),
 )
 
 
@@ -17,7 +18,11 @@ _TABLES = (
 )
 @_options.result_file
 @click.option(
-    "-o", "--output", type=_options.FILE, required=True, help="A .nwk, .csv or .json file."
+    "-o",
+    "--output",
+    type=_options.FILE,
+    required=True,
+    help="A .nwk, .csv or .json file; .yaml for edits; or for levels a copy of RESULT.",
 )
 @click.option(
     "--what",
@@ -25,6 +30,11 @@ _TABLES = (
     help="By default a table holds the scores, and a tree all leaves.",
 )
 @click.option("--types", metavar="COL", help="The tree over this obs column's types, with support.")
+@click.option(
+    "--named",
+    is_flag=True,
+    help="Of the broader clades, a taxonomy or its levels hold only those that you named.",
+)
 @_options.overwrite
 @_options.settings_of(ReferenceConfig, only=["key"])
 def command(
@@ -32,6 +42,7 @@ def command(
     output: Path,
     what: str | None,
     types: str | None,
+    named: bool,
     overwrite: bool,
     key: str | None,
 ) -> None:
@@ -44,6 +55,9 @@ def command(
         cellarbor export tree.h5ad -o leaves.nwk
         cellarbor export tree.h5ad -o types.nwk --types cell_type
         cellarbor export tree.h5ad -o scores.csv
+        cellarbor export curated.h5ad -o taxonomy.csv --what taxonomy
+        cellarbor export curated.h5ad -o release.h5ad --what levels --named
+        cellarbor export curated.h5ad -o edits.yaml --what edits
         cellarbor export audited.h5ad -o alike.csv --what alike
         cellarbor export mapped.h5ad -o unknown.csv --what unknown
     """
@@ -55,11 +69,17 @@ def command(
     from cellarbor._io.hierarchy.newick import to_newick
     from cellarbor._model.result import Result
     from cellarbor._report.table_files import write_table
+    from cellarbor._tasks.editing import export_curation
     from cellarbor._tasks.session import session
     from cellarbor._tasks.tables import table_named
 
     check_output(output, [source], overwrite)
     result = Result(FileDataset(source), key or "hdd")
+    if named and what not in ("taxonomy", "levels"):
+        raise InputError("--named goes with --what taxonomy or levels")
+    if what in ("taxonomy", "levels", "edits") and not types:
+        export_curation(result, what, named, output)
+        return
     if output.suffix.lower() not in (".nwk", ".newick", ".tre"):
         if types:
             raise InputError("--types goes with an output that ends in .nwk")

@@ -5,6 +5,16 @@ Each draws on `ax` or on a new figure. With ``show=False``, or an `ax` given, it
 
 from cellarbor.pl._abundance import abundance, shares
 from cellarbor.pl._disk import disk
-from cellarbor.pl._plots import clades, scales, tree, type_distances, type_tree
+from cellarbor.pl._plots import clades, compare, scales, tree, type_distances, type_tree
 
-__all__ = ["abundance", "clades", "disk", "scales", "shares", "tree", "type_distances", "type_tree"]
+__all__ = [
+    "abundance",
+    "clades",
+    "compare",
+    "disk",
+    "scales",
+    "shares",
+    "tree",
+    "type_distances",
+    "type_tree",
+]

@@ -1,3 +1,4 @@
+import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 
@@ -12,6 +13,7 @@ from cellarbor._report.branches import top_clades
 from cellarbor._report.colourings import Colourings
 from cellarbor._report.colours import FAINT
 from cellarbor._report.figures.clade_tree import draw_clades, draw_cut
+from cellarbor._report.figures.comparison import comparison_size, draw_comparison
 from cellarbor._report.figures.heat_maps import distances_size, draw_scales, draw_type_distances
 from cellarbor._report.figures.type_tree import draw_type_tree, type_tree_size
 from cellarbor.pl._drawing import drawn, stored
@@ -89,3 +91,14 @@ def scales(
     """Which scale carries which level, from :func:`cellarbor.tl.score`."""
     scores = stored(Result(HeldDataset(adata), key), fields.SCORES, "score")
     return drawn(lambda ax: draw_scales(ax, scores), ax, (10, 3), show)
+
+
+def compare(
+    table: pd.DataFrame, *, ax: Axes | None = None, show: bool | None = None
+) -> Axes | None:
+    """Two trees face to face, from the table of :func:`cellarbor.tl.compare` or some of its rows.
+
+    A band joins two clades that belong together. It is as wide at each end as its share of the
+    clade's cells.
+    """
+    return drawn(lambda ax: draw_comparison(ax, table), ax, comparison_size(table), show)

@@ -7,10 +7,12 @@ from cellarbor.tl._abundance import abundance
 from cellarbor.tl._assess import diagnose, report, score, type_tree
 from cellarbor.tl._audit import audit, name_clades
 from cellarbor.tl._classify import classify
+from cellarbor.tl._compare import compare
 from cellarbor.tl._edit import (
     apply_edits,
     drop_clades,
     graft_clade,
+    inherit,
     merge_clades,
     move_clade,
     rename_clades,
@@ -27,11 +29,13 @@ __all__ = [
     "audit",
     "ball",
     "classify",
+    "compare",
     "dendrogram",
     "diagnose",
     "drop_clades",
     "graft_clade",
     "hdd",
+    "inherit",
     "map",
     "merge_clades",
     "move_clade",

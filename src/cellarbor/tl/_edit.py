@@ -11,8 +11,10 @@ from anndata import AnnData
 from cellarbor._analyses.editing.edits import parsed
 from cellarbor._analyses.editing.markers import Workers
 from cellarbor._errors import InputError
+from cellarbor._io.additions import Additions
 from cellarbor._io.dataset import Dataset, HeldDataset
 from cellarbor._model.result import Result
+from cellarbor._tasks.comparison import earlier_result, inheriting_edits
 from cellarbor._tasks.editing import EditSource, edit_result, edits_in, opened, undone
 from cellarbor._tasks.session import MOST_CELLS_IN_PROCESS, session
 
@@ -156,5 +158,20 @@ def undo_edits(
 ) -> AnnData | None:
     """Take back the last `n` edits; by default all, which gives the tree as it was found."""
     additions = undone(Result(HeldDataset(adata), key), n, _workers(adata))
+    additions.attach(adata := adata.copy() if copy else adata)
+    return adata if copy else None
+
+
+def inherit(
+    adata: AnnData, old: AnnData | str | PathLike[str], *, key: str = "hdd", copy: bool = False
+) -> AnnData | None:
+    """Give clades the accessions, names and colours that they had in `old`, where those are free.
+
+    ``hdd(adata, inherit=old)`` does so for a new run. This serves after edits, as when you have
+    merged again what you had merged in `old`. It is recorded as an edit.
+    """
+    result, workers = Result(HeldDataset(adata), key), _workers(adata)
+    edits = inheriting_edits(earlier_result(opened(old), key), result, workers)
+    additions = edit_result(result, edits, workers) if edits else Additions()
     additions.attach(adata := adata.copy() if copy else adata)
     return adata if copy else None

@@ -18,6 +18,8 @@ from cellarbor._model import fields
 from cellarbor._model.config import Config, ReferenceConfig
 from cellarbor._model.result import Result
 from cellarbor._tasks.analysis import analyse
+from cellarbor._tasks.comparison import earlier_result
+from cellarbor._tasks.editing import opened
 from cellarbor._tasks.plan import make_plan
 from cellarbor._tasks.session import session
 
@@ -34,6 +36,7 @@ def hdd(
     n_landmarks: int | None = None,
     metric: str = "auto",
     random_state: int = 0,
+    inherit: AnnData | str | PathLike[str] | None = None,
     workdir: str | PathLike[str] | None = None,
     copy: bool = False,
     **settings: Any,
@@ -53,6 +56,9 @@ def hdd(
         written to ``obsm["hdd_integrated"]``.
     n_landmarks
         The states that the diffusion runs on; by default 512, growing to 4,096 with the data.
+    inherit
+        An earlier result, or the path of its file. A clade that is the same population keeps its
+        accession, name and colour, whether or not the runs share cells. The tree is not affected.
     workdir
         Keep finished work here, so that a later call redoes only what has changed.
     settings
@@ -89,9 +95,10 @@ def hdd(
     adata = adata.copy() if copy else adata
     dataset = HeldDataset(adata)
     check_input(dataset, config)
+    old = None if inherit is None else earlier_result(opened(inherit), config.key)
     plan = make_plan(dataset, config)
     with session(in_process=plan.is_small, workdir=workdir) as context:
-        analyse(context, dataset, config).attach(adata)
+        analyse(context, dataset, config, old=old).attach(adata)
     return adata if copy else None
 
 

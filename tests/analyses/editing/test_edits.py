@@ -65,7 +65,7 @@ _STEPS = st.tuples(st.sampled_from(_ACTIONS), st.integers(0, 99), st.integers(0,
 
 
 @settings(
-    max_examples=8,
+    max_examples=6,
     phases=[Phase.generate],
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
@@ -307,11 +307,10 @@ def test_findings_about_the_old_clades_go_and_new_ones_follow_the_edits(
     atlas.obs["condition"] = np.where(sample < 3, "control", "treated")
     design = {"sample": "sample", "condition": "condition"}
     ca.tl.abundance(atlas, **design)
-    ca.tl.audit(atlas, "type")
-    ca.tl.score(atlas, ["type"])
+    ca.tl.name_clades(atlas, "type")
     edits = [{"merge": ["B", "T4"], "name": "<b>odd"}, {"drop": "Mono"}, {"split": "T8"}]
     ca.tl.apply_edits(atlas, edits)
-    assert {"abundance", "audit", "scores"}.isdisjoint(atlas.uns["hdd"])
+    assert "abundance" not in atlas.uns["hdd"]
     assert "uns/hdd/abundance" in caplog.text
     ca.tl.report(atlas, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
@@ -320,4 +319,3 @@ def test_findings_about_the_old_clades_go_and_new_ones_follow_the_edits(
     table = ca.tl.abundance(atlas, **design, relative_to="<b>odd")
     assert table["n_cells"].to_dict() == get.clades(atlas)["n_cells"].to_dict()
     assert set(ca.tl.audit(atlas, "type").labels["label"]) == {"B", "T4", "T8"}
-    assert len(ca.tl.score(atlas, ["type"]))

@@ -1,22 +1,28 @@
 """The cells of a tree that is edited: their leaves, their coordinates, and tests on them."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
 
+from cellarbor._analyses.clades import sample_column
 from cellarbor._analyses.editing.draft import Node, Verdict
 from cellarbor._analyses.embeddings import plain_embedding
 from cellarbor._errors import InputError
+from cellarbor._io.blocks import row_blocks
+from cellarbor._io.columns import labels_in
 from cellarbor._io.matrix import Matrix, dense, rows_read_at_once, take
 from cellarbor._model import fields
+from cellarbor._model.clades import NOT_TESTED
+from cellarbor._model.metric import searchable
 from cellarbor._model.result import Result
-from cellarbor._numerics.clustering.split_test import VERDICTS, SplitTest
+from cellarbor._numerics.clustering.split_test import GRADED, VERDICTS, SplitTest
+from cellarbor._numerics.clustering.stability import stability
+from cellarbor._numerics.clustering.thresholds import FEWEST_SAMPLES_REDRAWN
 from cellarbor._numerics.taxonomy.forced_splits import verdict_by_edges, verdict_on
 from cellarbor._numerics.taxonomy.thresholds import (
     CELLS_TESTED,
-    CELLS_TESTED_OF_A_SIDE,
-    MOST_CELLS_TESTED,
 )
 
 _MOST_VALUES_READ = 2**26
@@ -46,6 +52,17 @@ class Cells:
         self.steps = [result.model.diffusion.leaf_step]
         """Together, a row for each leaf and for each later piece of one."""
         self.step_of_leaf = list(range(self.steps[0].shape[0]))
+        clades = result.clades
+        groups = clades.of_leaf * (clades.split[0] != NOT_TESTED)
+        self.group_of_leaf = list(groups if clades.group_of_leaf is None else clades.group_of_leaf)
+        """Of the groups that the run's own tests told apart."""
+
+    @cached_property
+    def samples(self) -> np.ndarray | None:
+        """Each cell's, if there are enough to draw anew."""
+        column = sample_column(self.result)
+        codes = labels_in(self.result.dataset, column).codes if column else np.empty(0)
+        return codes if len(np.unique(codes)) >= FEWEST_SAMPLES_REDRAWN else None
 
     def rng(self) -> np.random.Generator:
         """Anew each time, so that an edit does the same alone as in a list."""
@@ -67,50 +84,49 @@ class Cells:
         """Gives each its verdict. Where the data lack what the run used, it stays untested."""
         graph = self.result.model.params.graph
         if not graph and (embedding := plain_embedding(self.result)):
-            most = _MOST_VALUES_READ // embedding.matrix.shape[1]
-            waiting: list[tuple[Node, np.ndarray, np.ndarray]] = []
-            for node in splits:
-                waiting.append((node, *self._sample(node, min(most, MOST_CELLS_TESTED))))
-                if node is splits[-1] or sum(len(cells) for _, cells, _ in waiting) > most:
-                    self._test_together(waiting)
-                    waiting = []
+            at_once = max(_MOST_VALUES_READ // (2 * CELLS_TESTED * embedding.matrix.shape[1]), 1)
+            for some in row_blocks(len(splits), at_once):
+                self._test_together(splits[some], embedding.metric)
         elif graph and self.result.dataset.has(f"obsp/{graph}"):
             for node in splits:
-                node.verdict = _with(node.verdict, self._by_edges(node, f"obsp/{graph}"))
+                node.verdict = self._verdict(node, self._by_edges(node, f"obsp/{graph}"))
 
-    def _sample(self, node: Node, most: int) -> tuple[np.ndarray, np.ndarray]:
-        """Cells in random order, and the side of each."""
+    def _sample(self, node: Node) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Cells in random order, the side of each, and the sizes of the sides."""
         sides = [self.of(part) for part in node.parts]
-        sizes = np.maximum([len(side) for side in sides], 1)
-        rate = max(CELLS_TESTED / sizes.sum(), CELLS_TESTED_OF_A_SIDE / sizes.min())
-        drawn = [self.some(side, min(int(rate * len(side)), most)) for side in sides]
+        drawn = [self.some(side, CELLS_TESTED) for side in sides]
         order = self.rng().permutation(sum(map(len, drawn)))
-        return np.concatenate(drawn)[order], order >= len(drawn[0])
+        return np.concatenate(drawn)[order], order >= len(drawn[0]), np.array(list(map(len, sides)))
 
-    def _test_together(self, waiting: list[tuple[Node, np.ndarray, np.ndarray]]) -> None:
+    def _test_together(self, splits: list[Node], metric: str) -> None:
         """So that the embedding is read once."""
-        cells = np.unique(np.concatenate([own for _, own, _ in waiting]))
+        samples = [self._sample(node) for node in splits]
+        cells = np.unique(np.concatenate([own for own, _, _ in samples]))
         points = self.points(cells)
-        for node, own, side in waiting:
-            if side.any() and not side.all():
-                found = verdict_on(points[np.searchsorted(cells, own)], side)
-                node.verdict = _with(node.verdict, found)
+        for node, (own, side, sizes) in zip(splits, samples, strict=True):
+            if sizes.all():
+                values = points[np.searchsorted(cells, own)]
+                node.verdict = self._verdict(node, verdict_on(values, side, sizes))
+                sample = None if self.samples is None else self.samples[own]
+                returns = stability(searchable(values, metric), side, sample, self.rng())
+                for part, value in zip(node.parts, returns, strict=True):
+                    part.identity = replace(part.identity, stability=float(value))
 
     def _by_edges(self, node: Node, element: str) -> SplitTest:
-        cells, side = self._sample(node, MOST_CELLS_TESTED)
+        cells, side, sizes = self._sample(node)
         rows = sp.csr_matrix(take(self.result.dataset.matrix(element), cells))
         members = np.zeros((len(self.leaf), 2), np.float32)
         for number, part in enumerate(node.parts):
             members[self.of(part), number] = 1
         to_sides = rows @ members
         means = [to_sides[own].sum(axis=0) / max(own.sum(), 1) for own in (~side, side)]
-        return verdict_by_edges(np.array(means) * members.sum(axis=0)[:, None])
+        return verdict_by_edges(np.array(means) * sizes[:, None])
 
+    def _verdict(self, node: Node, found: SplitTest) -> Verdict:
+        """As in a run, sides that hold different groups are graded at least.
 
-def _with(verdict: Verdict, found: SplitTest) -> Verdict:
-    return replace(
-        verdict,
-        split=VERDICTS[found.verdict],
-        split_support=found.support,
-        split_effect=found.effect,
-    )
+        Each pair of those was told apart, perhaps in genes that the embedding does not show.
+        """
+        first, second = ({self.group_of_leaf[leaf] for leaf in part.leaves} for part in node.parts)
+        verdict = max(found.verdict, GRADED) if first.isdisjoint(second) else found.verdict
+        return Verdict(VERDICTS[verdict], found.support, found.effect, node.verdict.split_by)

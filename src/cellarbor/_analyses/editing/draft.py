@@ -20,6 +20,7 @@ class Identity:
     term: str = ""
     colour: str = ""
     edit: str = ""
+    stability: float = np.nan
     source: int = -1
     """The clade's position in the tree that the draft began with."""
 
@@ -131,10 +132,13 @@ class Draft:
             colours,
             clades.text("edit"),
         ]
+        stability = np.full(len(clades), np.nan) if clades.stability is None else clades.stability
         splits = [clades.split, clades.split_support, clades.split_effect, clades.text("split_by")]
         for at, node in enumerate(nodes[number] for number in clades.node):
             node.is_tip = bool(clades.is_tip[at])
-            node.identity = replace(Identity(*(values[at] for values in texts)), source=at)
+            node.identity = replace(
+                Identity(*(values[at] for values in (*texts, stability))), source=at
+            )
             node.verdict = Verdict(*(values[at] for values in splits))
         self._before: list[_Before] = []
 
@@ -205,6 +209,8 @@ class Draft:
                 node.verdict = Verdict(split_by=by)
             if not node.is_tip and node.verdict.split == NOT_TESTED:
                 untested.append(node)
+        for node in self.root, *(part for split in untested for part in split.parts):
+            node.identity = replace(node.identity, stability=np.nan)
         return untested
 
     def finished(self) -> tuple[Tree, Clades, np.ndarray]:

@@ -52,6 +52,7 @@ class Editor:
         self.columns: dict[str, pd.Categorical] = {}
         """That split a clade."""
         self.is_reshaped = False
+        self._divided: set[str] = set()
 
     @property
     def number(self) -> int:
@@ -75,11 +76,12 @@ class Editor:
     def find(self, clade: str) -> Node:
         """An ID is read in the tree that the edits began with, where the user saw it.
 
-        Digits beyond a narrowest clade of that tree lead into the parts that it has got since.
+        Below a clade that has since been given new parts, its digits lead into those.
         """
-        nodes, start, digits = self.draft.clades, self.result.clades, ""
+        nodes, digits = self.draft.clades, ""
         if ID.fullmatch(clade):
-            known = next(c for n in range(len(clade), 0, -1) if (c := clade[:n]) in start.index)
+            above = (clade[:n] for n in range(1, len(clade)))
+            known = next((c for c in above if c in self._divided), clade)
             source, digits = self.result.position(known), clade.removeprefix(known)
         else:
             accessions = np.array(_accessions(nodes), object)
@@ -92,7 +94,7 @@ class Editor:
             raise InputError(f"{clade!r} is no clade any more, after the edits before this one")
         for digit in digits:
             if node.is_tip:
-                self.result.position(clade)  # which raises the usual error
+                raise InputError(f"there is no clade {clade!r} among the new parts")
             node = node.parts[int(digit) - 1]
         return node
 
@@ -127,6 +129,8 @@ class Editor:
         named = self._named()
         if not node.is_tip:
             logger.info("the new parts of %s replace those that it had", node.identity.accession)
+        if node.identity.source >= 0:
+            self._divided.add(self.result.clades.ids[node.identity.source])
         made = splitting.divide(self.draft, self.cells, node, parts, self.number)
         self._settle(named)
         splitting.name_parts(made, parts, how)

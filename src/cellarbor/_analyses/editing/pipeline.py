@@ -37,11 +37,6 @@ def _cell_fields(result: Result, tree: Tree, clades: Clades, leaves: np.ndarray)
     cuts = [element.removeprefix("obs/") for element in fields.CUT.found_in(dataset, key)]
     obs = {name: tree.cut(leaves, int(name.rpartition("_")[2])) for name in cuts}
     stale = [e for field in fields.TABLE if field.of_clades for e in field.found_in(dataset, key)]
-    if stale:
-        logger.warning(
-            "%s described the clades as they were; make %s again",
-            *(", ".join(stale), "it" if len(stale) == 1 else "them"),
-        )
     return fields.additions_of(key, values) | Additions(obs=obs, stale=stale)
 
 
@@ -51,6 +46,7 @@ def _reshaped(editor: Editor, workers: Workers) -> Additions:
     number[kept] = np.arange(len(kept))
     leaves, origin, model = number[cells.leaf], np.array(editor.draft.origin)[kept], result.model
     tips = np.append(clades.of_leaf, -1).astype(np.int32)[leaves]
+    clades = replace(clades, group_of_leaf=np.array(cells.group_of_leaf)[kept])
     values = results.clade_fields(clades) | markers_after(result, clades, tips, origin, workers)
     values |= {
         fields.LINKAGE: tree.linkage,
@@ -62,7 +58,23 @@ def _reshaped(editor: Editor, workers: Workers) -> Additions:
     if result.has(fields.MIXING):
         mixing = result.stored(fields.MIXING).set_axis(result.clades.accession)
         values[fields.MIXING] = as_stored(mixing.reindex(clades.accession))
+    if result.has(fields.DOUBLET_CLADES):
+        sums = result.stored(fields.DOUBLET_CLADES)
+        now = pd.Series(clades.ids, clades.accession).reindex(result.clades.accession)
+        ids = {
+            c: sums[c].map(now.set_axis(result.clades.index)) for c in ("clade", "first", "second")
+        }
+        values[fields.DOUBLET_CLADES] = as_stored(sums.assign(**ids).dropna(subset=list(ids)))
     return _cell_fields(result, tree, clades, leaves) | results.written(result.key, values)
+
+
+def tell_of_lost_findings(result: Result, additions: Additions) -> None:
+    dataset, key = results.extended(result, additions).dataset, result.key
+    had = [e for f in fields.TABLE if f.of_clades for e in f.found_in(result.dataset, key)]
+    if lost := [element for element in had if not dataset.has(element)]:
+        logger.warning(
+            "these described the clades as they were, and must be made again: %s", ", ".join(lost)
+        )
 
 
 def _renamed(editor: Editor) -> Additions:
@@ -83,7 +95,7 @@ def _kept_by_hand(result: Result) -> Additions:
     while result.dataset.has(f"obs/{copy}"):
         copy += "_by_hand"
     logger.warning('your own version of obs["%s"] is kept as obs["%s"]', name, copy)
-    own = {copy: result.dataset.column(name).array, name: result.clades.column(result.tips)}
+    own = {copy: result.dataset.column(name).values, name: result.clades.column(result.tips)}
     return Additions(obs=own)
 
 

@@ -77,7 +77,7 @@ def as_found(result: Result) -> Additions:
     return Additions(
         uns={f.name(key): found[_in_found(f)] for f in _changing() if _in_found(f) in found},
         obs={
-            now.name(key): dataset.column(then.name(key)).array
+            now.name(key): dataset.column(then.name(key)).values
             for now, then in {
                 fields.LEAF: fields.FOUND_LEAF,
                 fields.CLADE: fields.FOUND_CLADE,

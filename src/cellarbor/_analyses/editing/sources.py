@@ -79,6 +79,7 @@ class Sources:
             "clade": clades.ids,
             "height": run.tree.heights[clades.node],
             **{name: clades.text(name) for name in ("name", "term")},
+            "stability": np.nan if clades.stability is None else clades.stability,
             **{name: getattr(clades, name) for name in ("split", "split_support", "split_effect")},
         }
         ids = self._aligned(clades.column(run.tips), run.dataset)

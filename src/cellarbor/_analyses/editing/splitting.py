@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from cellarbor._model.config import MOST_CLADES
 from cellarbor._numerics.clustering.average_linkage import average_linkage
 from cellarbor._numerics.kmeans import group_means, indicator
 from cellarbor._numerics.taxonomy.forced_splits import Plane, best_proposal
-from cellarbor._numerics.taxonomy.thresholds import CELLS_TESTED, SAME_POPULATION
+from cellarbor._numerics.taxonomy.thresholds import CELLS_FOR_A_PROPOSAL, SAME_POPULATION
 
 logger = logging.getLogger("cellarbor")
 
@@ -36,8 +37,8 @@ class Parts:
     """From 0, and every part has a cell."""
     linkage: np.ndarray
     """Over the parts. Only the ratios of its heights count."""
-    names: dict[int, dict[str, str]] = field(default_factory=dict)
-    """By node of that linkage: its name, or its term."""
+    names: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """By node of that linkage: its name, and from a run also its term and its stability."""
     verdicts: dict[int, Verdict] = field(default_factory=dict)
 
 
@@ -59,7 +60,7 @@ def by_proposal(cells: Cells, node: Node) -> Parts:
         else:
             ranges[inner] = place[inner.leaf], place[inner.leaf] + 1
     branches = np.array([ranges[inner] for inner in below], int).reshape(-1, 2)
-    some, found = cells.some(own, CELLS_TESTED), None
+    some, found = cells.some(own, CELLS_FOR_A_PROPOSAL), None
     if len(some) > 1:
         found = best_proposal(cells.points(some), place[cells.leaf[some]], branches)
     if found is None:
@@ -113,7 +114,11 @@ def by_branch(own: np.ndarray, ids: pd.Categorical, table: pd.DataFrame) -> Part
             node[clade.clade] = len(codes) + len(rows)
             rows.append([*parts, clade.height])
         if clade.clade in node:
-            names[node[clade.clade]] = {"name": clade.name, "term": clade.term}
+            names[node[clade.clade]] = {
+                "name": clade.name,
+                "term": clade.term,
+                "stability": clade.stability,
+            }
             verdicts[node[clade.clade]] = Verdict(
                 clade.split, clade.split_support, clade.split_effect, USER * bool(parts)
             )
@@ -155,6 +160,7 @@ def _cut_leaves(
             cut = Node(int(sizes[other]), draft.new_key(), leaf=len(draft.origin))
             first.size, first.key = max(first.size - cut.size, 1), first.key - cut.key
             draft.origin.append(draft.origin[leaf.leaf])
+            cells.group_of_leaf.append(cells.group_of_leaf[leaf.leaf])
             found[leaf][int(part_of[other])] = cut
     cells.leaf[parts.cells] = numbers[piece]
     if n_new:
@@ -220,5 +226,5 @@ def divide(draft: Draft, cells: Cells, node: Node, parts: Parts, number: int) ->
 
 def name_parts(made: list[Node], parts: Parts, edit: str) -> None:
     for at, node in enumerate(made[:-1]):
-        given = {key: text for key, text in parts.names.get(at, {}).items() if text}
+        given = {key: text for key, text in parts.names.get(at, {}).items() if text != ""}
         node.identity = replace(node.identity, edit=edit, **given)

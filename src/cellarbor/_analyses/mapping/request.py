@@ -76,6 +76,11 @@ def _embedding_of(reference: Result) -> Embedding:
     name, health = reference.dataset.name, reference.model.health
     if len(reference.clades) and reference.model.params.graph:
         raise InputError(f"{name} was built on a graph, which has no coordinates for new cells")
+    if reference.model.centres is None:
+        raise InputError(
+            f"{name} began as an output of format 1, which takes no new cells; "
+            "run it again with --inherit"
+        )
     own = (reference.nodes >= 0) & ~reference.is_mapped
     if not own.any() and reference.queries:
         raise InputError(

@@ -27,6 +27,7 @@ _CHILD = (
     "node_name",
     "cell_type",
     "term",
+    "accession",
 )
 _LENGTH = ("length", "branch_length", "edge_length", "distance")
 _LEVEL = re.compile(r".*?(?:level|lvl|lv|tier|depth|^l)(\d+)")
@@ -199,7 +200,23 @@ def _from_parents(table: Table, chosen: list[int]) -> Hierarchy:
                 + ("no length or height" if length is None else "a negative length")
             )
         parents[nodes[child]] = {nodes[parent]: length}
+    if child_at == table.find("accession"):
+        return _by_accession(table, list(nodes), parents)
     return Hierarchy(list(nodes), parents)
+
+
+def _by_accession(
+    table: Table, accessions: list[str], parents: list[dict[int, float]]
+) -> Hierarchy:
+    """Of a taxonomy: a node goes by its name, and its accession, term and ID find it too."""
+    rows = dict(zip(table.column(table.require("accession")), table.rows, strict=True))
+    name_at, *id_columns = (table.find(column) for column in ("name", "term", "clade"))
+
+    def text(accession: str, column: int | None) -> str:
+        return rows[accession][column] if accession in rows and column is not None else ""
+
+    ids = [[own, *filter(None, (text(own, at) for at in id_columns))] for own in accessions]
+    return Hierarchy([text(own, name_at) or own for own in accessions], parents, ids)
 
 
 def _child_column(table: Table, parent_at: int) -> int:

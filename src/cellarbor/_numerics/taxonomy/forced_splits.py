@@ -5,14 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from cellarbor._numerics.clustering.local_pca import local_pca
+from cellarbor._numerics.clustering.one_population import support_for_groups
 from cellarbor._numerics.clustering.split_test import (
     DISTINCT,
     GRADED,
     UNSUPPORTED,
+    Side,
     SplitTest,
+    judge,
 )
 from cellarbor._numerics.clustering.subclustering import Cells, narrowed
 from cellarbor._numerics.clustering.thresholds import (
+    FEWEST_CELLS,
     GRADED_SUPPORT,
     LEAST_EFFECT_AT_FIRST,
     MOST_CROSSING,
@@ -24,13 +28,18 @@ _AXES_TRIED = 3
 _ROUNDS = 20
 
 
-def verdict_on(values: np.ndarray, side: np.ndarray) -> SplitTest:
-    """By the tests of a run. The rows come in random order."""
-    cells = narrowed(Cells(values, values))[0]
-    found = cells.boundary(cells.group(~side), cells.group(side), LEAST_EFFECT_AT_FIRST)
+def verdict_on(values: np.ndarray, side: np.ndarray, sizes: np.ndarray | None = None) -> SplitTest:
+    """By the tests of a run. The rows come in random order, from sides of these `sizes`."""
+    values, drawn = narrowed(Cells(values, values))[0].values, np.bincount(side, minlength=2)
+    sizes = drawn if sizes is None else sizes
+    found = judge(Side(values[~side]), Side(values[side]), LEAST_EFFECT_AT_FIRST, sizes=sizes)
     if found.verdict != GRADED:
         return found
-    support = min(found.support, cells.support_for(side.astype(int)))
+    # In their true proportions, or the tail of one population would pass for a second.
+    wanted = np.maximum(sizes * (drawn / sizes).min(), 2 * FEWEST_CELLS)
+    is_kept = np.where(side, np.cumsum(side) <= wanted[1], np.cumsum(~side) <= wanted[0])
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(is_kept))
+    support = min(found.support, support_for_groups(values[rows].astype(float), side[rows]))
     return SplitTest(GRADED if support >= GRADED_SUPPORT else UNSUPPORTED, support, found.effect)
 
 

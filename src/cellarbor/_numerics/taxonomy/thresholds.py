@@ -4,10 +4,28 @@
 # Hennig (2007) calls a cluster stable from 0.75, and dissolved at 0.5 or less.
 SAME_POPULATION = 0.75
 DISSOLVED = 0.5
-# A forced split is tested on this many cells, drawn at one rate from both sides: a side that was
-# drawn more densely would make a gap at its own border. A rare side raises the rate.
-CELLS_TESTED, CELLS_TESTED_OF_A_SIDE, MOST_CELLS_TESTED = 4000, 200, 100_000
+# Of each side of a forced split. Four times a run's, as a rare side is then thinned to its share.
+CELLS_TESTED = 2000
+CELLS_FOR_A_PROPOSAL = 4000  # a part of half a percent still has 20 of them
 BRANCHES_TRIED = 3  # of the tree below a clade, beside its highest split
 # A graft replaces a clade's parts, so it must have nearly all of its cells. A tenth allows for
 # those that the second run set aside.
 GRAFT_COVERS = 0.9
+
+# A narrowest clade that loses a part across a gap, or that the user made, stays itself only at
+# this index. Below it, the accession goes to the clade that holds both parts.
+SAME_ACROSS_A_GAP = 0.9
+# A clade is new if the other tree sends it less than this share of the cells that its size leads
+# one to expect. Types do differ several times over in abundance between studies.
+HARDLY_REACHED = 0.2
+LEAST_LINK = 0.2  # of a clade's cells, for a row of their own where no majority goes one way
+# Splits at nearly one height change their order with the seed, and that is no move.
+LEAST_RISE = 1.1
+# Of the smaller tree's cells. With fewer in common, a type may lie wholly among the others.
+MOSTLY_SHARED = 0.9
+# Cells of one name are the same if this share can be told from the others of their clade by their
+# likeness alone. Chance gives one in twenty at most.
+RECOGNISED = 0.2
+FEWEST_ALIKE, MOST_ALIKE, CELLS_RECOGNISED = 20, 100, 600
+# The cells that are mapped: so many of each clade, whose shares then err by about 0.03.
+CELLS_MAPPED_OF_A_CLADE, FEWEST_MAPPED, MOST_MAPPED = 200, 5000, 40_000

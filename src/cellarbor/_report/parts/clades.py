@@ -35,6 +35,9 @@ def _facts(clades: pd.DataFrame, samples: str | None) -> dict[str, pd.Series]:
         "Effect": clades["effect"].dropna().map("{:.1f} standard deviations".format),
         "Its own split": clades["split"].map(_VERDICTS),
     }
+    if "stability" in clades:  # support is all but 1 for any split that a run keeps
+        facts = {"Stability" if name == "Support" else name: own for name, own in facts.items()}
+        facts["Stability"] = clades["stability"].dropna().map("{:.2f}".format)
     facts["Accession"] = clades["accession"]
     if "term" in clades:
         facts["Term"] = clades["term"]
