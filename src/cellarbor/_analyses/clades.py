@@ -1,5 +1,6 @@
 """The clades of a result, as tables and as Newick."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,8 @@ from cellarbor._model.quality import clade_figures, poor_clades
 from cellarbor._model.result import Result, top_genes
 from cellarbor._model.storage import model_fields
 from cellarbor._model.tree import MAIN_BRANCHES
+
+logger = logging.getLogger("cellarbor")
 
 _USUAL_SAMPLE_COLUMN = "sample"
 
@@ -64,9 +67,8 @@ def clade_table(result: Result, sample: str | None = None) -> pd.DataFrame:
     table = pd.DataFrame(columns, index=clades.index.rename("clade"))
     if clades.stability is not None:
         table["stability"] = clades.stability
-    if result.has(fields.MARKERS) or result.has(fields.NAMES) or result.has(fields.SUSPECT):
-        names = stored_names(result)[["name", "source"]]
-        table[["name", "name_source"]] = names.mask(names == "")
+    names = stored_names(result)[["name", "source"]]
+    table[["name", "name_source"]] = names.mask(names == "")
     for column in "term", "edit", "split_by":
         if (text := getattr(clades, column)) is not None:
             table[column] = np.where(text == "", np.array(None), text)
@@ -103,6 +105,10 @@ def marker_table(result: Result, clade: str | None, against: str | None) -> pd.D
     if table is None:
         cause = "it has one clade" if len(result.clades) == 1 else "it read no expression"
         raise InputError(f"this run has no markers, as {cause}")
+    if result.queries:
+        logger.warning("these are the markers of the reference's cells, and not of mapped ones")
+    else:
+        result.warn_if_a_part("markers")
     table = table.astype(dict.fromkeys(["clade", "against", "gene"], object))
     for column, wanted in ("clade", clade), ("against", against):
         if wanted is not None:

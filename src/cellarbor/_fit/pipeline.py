@@ -62,7 +62,7 @@ from cellarbor._model.model import Health, Model
 from cellarbor._model.quality import samples_of
 from cellarbor._model.result import cells_key, run_tag
 from cellarbor._model.selection import batch_codes, batch_column
-from cellarbor._model.storage import model_fields
+from cellarbor._model.storage import model_fields, sparing_users_columns
 
 logger = logging.getLogger("cellarbor")
 
@@ -186,7 +186,7 @@ def expression_beside(context: Context, dataset: Dataset, config: Config) -> Exp
         try:
             if dataset.matrix(element).shape[1] > 0:
                 source = open_source(context, dataset, settings)
-                expression = expression_of(source, dataset.var(element), config.kind)
+                expression = expression_of(source, dataset.var(element), config.kind, aside=True)
         except InputError as error:
             logger.warning("%s gives no markers: %s", element, error)
         if expression and expression.normalisation.kind != "scaled":
@@ -263,7 +263,7 @@ def fit(context: Context, dataset: Dataset, config: Config) -> Additions:
     )
     stale = [element for element in fields.top_elements(dataset, key) if element != health.input]
     cuts = {fields.CUT.name(key, n): tree.cut(leaf_of_cell, n) for n in config.cuts}
-    return (
+    additions = (
         Additions(stale=stale)
         | model_fields(replace(model, tree=tree, clades=clades, health=health), key)
         | fields.additions_of(key, found)
@@ -271,3 +271,4 @@ def fit(context: Context, dataset: Dataset, config: Config) -> Additions:
         | Additions(obs=cuts)
         | quality
     )
+    return sparing_users_columns(dataset, key, additions)

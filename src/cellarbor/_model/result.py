@@ -86,6 +86,23 @@ class Result:
         """An entry of uns, or None."""
         return self.dataset.uns(field.name(self.key)) if self.has(field) else None
 
+    def note_on_a_part(self, findings: str) -> str | None:
+        """Subsetting an AnnData keeps uns, and so all that was found in the whole."""
+        n_whole = self.model.health.n_cells
+        if self.queries:
+            is_one_query = len(self.queries) == 1 and self.has(fields.MAPPING)
+            n_whole = int(self.stored(fields.MAPPING)["n_cells"]) if is_one_query else 0
+        if self.dataset.n_obs >= n_whole:
+            return None
+        return (
+            f"{self.dataset.name} is a subset, with {self.dataset.n_obs:,} of {n_whole:,} cells. "
+            f"Stored {findings} are those of all cells, unless you have computed them again since"
+        )
+
+    def warn_if_a_part(self, findings: str) -> None:
+        if note := self.note_on_a_part(findings):
+            logger.warning("%s", note)
+
     def matrix(self, field: Field) -> Matrix:
         return self.dataset.matrix(field.element(self.key))
 

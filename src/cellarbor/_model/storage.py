@@ -1,7 +1,10 @@
 """A model into the fields of an AnnData, and out of them."""
 
+import logging
 from collections import defaultdict
 from typing import Any
+
+import pandas as pd
 
 from cellarbor._errors import InputError
 from cellarbor._io.additions import Additions, Streamed
@@ -14,6 +17,14 @@ from cellarbor._model.transform import Transform
 from cellarbor._model.tree import Tree
 from cellarbor._model.value_kinds import Totals
 
+logger = logging.getLogger("cellarbor")
+
+# Columns that a plain run lacks, with the entries of uns that show that cellarbor wrote them.
+_WITNESSES = {
+    **dict.fromkeys([fields.DOUBT, fields.SUGGESTION], (fields.AUDIT, fields.EDITS)),
+    **dict.fromkeys([fields.LABEL, fields.NOVELTY, fields.UNKNOWN], (fields.MAPPING,)),
+    fields.NAME: (fields.NAMES,),
+}
 _PARTS = {
     "diffusion": Diffusion,
     "tree": Tree,
@@ -83,3 +94,33 @@ def check_key_is_ours(dataset: Dataset, key: str) -> None:
             f"{dataset.name} has {taken[0]}, which no cellarbor run wrote and this one would "
             "replace; choose another --key (key_added in Python)"
         )
+
+
+def _has_changed_names(dataset: Dataset, key: str) -> bool:
+    if not dataset.has(fields.CLADE.element(key)):
+        return False
+    cells = pd.concat([dataset.column(f.name(key)) for f in (fields.CLADE, fields.NAME)], axis=1)
+    clades, names = (
+        column.astype(object) for _, column in cells.drop_duplicates().dropna().items()
+    )
+    stored = dataset.uns(fields.NAMES.name(key)).astype(object).set_index("clade")["name"]
+    return bool((clades.map(stored) != names).any())
+
+
+def sparing_users_columns(dataset: Dataset, key: str, additions: Additions) -> Additions:
+    """The additions, with a copy of each column that they replace and that the user has typed."""
+    for field, witnesses in _WITNESSES.items() if holds_result(dataset, key) else ():
+        if not (dataset.has(field.element(key)) and additions.replaces(field.element(key))):
+            continue
+        is_ours = any(dataset.has(witness.element(key)) for witness in witnesses)
+        if not is_ours or (field is fields.NAME and _has_changed_names(dataset, key)):
+            additions = kept_by_hand(dataset, field.name(key)) | additions
+    return additions
+
+
+def kept_by_hand(dataset: Dataset, column: str) -> Additions:
+    copy = column
+    while dataset.has(f"obs/{copy}"):
+        copy += "_by_hand"
+    logger.warning('your own version of obs["%s"] is kept as obs["%s"]', column, copy)
+    return Additions(obs={copy: dataset.column(column).array})

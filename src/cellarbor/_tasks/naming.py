@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any, Self, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from cellarbor._analyses.labelling import labels_of
 from cellarbor._analyses.naming.by_markers import gene_table, names_by_markers
-from cellarbor._analyses.naming.pipeline import name_table, names_by_labels
+from cellarbor._analyses.naming.pipeline import name_fields, name_table, names_by_labels
 from cellarbor._engine.context import Context
 from cellarbor._errors import InputError
+from cellarbor._io.additions import Additions
 from cellarbor._io.features import spellings
 from cellarbor._io.tables.marker_genes import (
     MarkerGenes,
@@ -21,6 +23,7 @@ from cellarbor._io.tables.marker_genes import (
 )
 from cellarbor._model import fields
 from cellarbor._model.result import Result
+from cellarbor._model.storage import sparing_users_columns
 
 MarkerSource: TypeAlias = Mapping[str, Any] | pd.DataFrame | str | PathLike[str] | None
 
@@ -57,4 +60,13 @@ class Naming:
             self.result,
             None if self.labels is None else names_by_labels(self.result, self.labels),
             names_by_markers(context, self.result, self.markers) if self.markers else None,
+        )
+
+    def additions(self, names: pd.DataFrame) -> Additions:
+        result, tips = self.result, self.result.tips
+        if result.has(fields.UNKNOWN):  # such a cell lies in a clade, and is not of its type
+            is_unknown = result.dataset.column(fields.UNKNOWN.name(result.key)).notna()
+            tips = np.where(is_unknown, -1, tips)
+        return sparing_users_columns(
+            result.dataset, result.key, name_fields(result.key, names, tips)
         )

@@ -49,6 +49,8 @@ _READERS = {
 
 
 def table_named(result: Result, name: str) -> pd.DataFrame:
+    if name not in ("markers", "unknown", "unknown-markers"):  # which say so themselves
+        result.warn_if_a_part("names and tests" if name == "clades" else "tables")
     if name in _READERS:
         return _READERS[name](result)  # type: ignore[operator]
     if (audit := stored_audit(result)) is None:

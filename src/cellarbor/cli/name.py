@@ -31,7 +31,6 @@ def command(
         cellarbor name tree.h5ad --markers markers.csv
         cellarbor name tree.h5ad --label cell_type --markers markers.xlsx -o named.h5ad
     """
-    from cellarbor._analyses.naming.pipeline import name_fields
     from cellarbor._io.anndata.output import write_output
     from cellarbor._tasks.findings import listed
     from cellarbor._tasks.naming import Naming
@@ -42,7 +41,7 @@ def command(
     with workers_for(result, output, cluster) as context:
         names = naming.run(context)
         if output:
-            write_output(output, result.dataset, name_fields(result.key, names, result.tips))
+            write_output(output, result.dataset, naming.additions(names))
     shown = names.assign(n_cells=result.clades.n_cells)[result.clades.is_tip].reset_index()
     click.echo(listed("The narrowest clades", shown, _CLADES_SHOWN))
     click.echo(f"wrote {output}" if output else "Give -o to keep these names.")

@@ -25,4 +25,5 @@ def drawn(
 def stored(result: Result, field: fields.Field, tool: str) -> Any:
     if not result.has(field):
         raise InputError(f"there is no {field.element(result.key)} yet; run ca.tl.{tool} first")
+    result.warn_if_a_part(f"results of ca.tl.{tool}")
     return result.stored(field)

@@ -5,7 +5,6 @@ from anndata import AnnData
 
 from cellarbor._analyses.audit.pipeline import audit_labels, labels_to_audit
 from cellarbor._analyses.audit.results import Audit
-from cellarbor._analyses.naming.pipeline import name_fields
 from cellarbor._io.dataset import HeldDataset
 from cellarbor._io.yaml_files import validated
 from cellarbor._model.config import ReferenceConfig
@@ -81,5 +80,5 @@ def name_clades(
     naming = Naming.checked(result, label, markers)
     with session(in_process=adata.n_obs <= MOST_CELLS_IN_PROCESS or markers is None) as context:
         names = naming.run(context)
-    name_fields(key, names, result.tips).attach(adata)
+    naming.additions(names).attach(adata)
     return names

@@ -91,3 +91,23 @@ def test_our_own_export_gives_each_clade_its_own_name(cli, ca, atlas, tmp_path):
     cli("export", path, "-o", table, "--what", "markers")
     found = by_type(atlas, ca.tl.name_clades(atlas, markers=table))
     assert list(found["name"]) == list(found.index)
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_names_that_the_user_typed_are_kept(ca, atlas, is_named, caplog):
+    if is_named:
+        ca.tl.name_clades(atlas)
+        ca.tl.name_clades(atlas, "type")
+        assert "by_hand" not in caplog.text
+    typed = atlas.obs["type"].astype(str).replace("B", "my B")
+    atlas.obs["hdd_name"] = typed
+    ca.tl.name_clades(atlas, "type")
+    assert atlas.obs["hdd_name_by_hand"].equals(typed)
+    assert 'kept as obs["hdd_name_by_hand"]' in caplog.text
+
+
+def test_the_markers_of_a_subset_are_said_to_be_those_of_all_cells(ca, atlas, caplog):
+    ca.get.markers(atlas[::-1])
+    assert not caplog.text
+    ca.get.markers(atlas[:100])
+    assert f"100 of {atlas.n_obs:,} cells. Stored markers are those of all cells" in caplog.text

@@ -161,12 +161,23 @@ def test_markers_equal_scanpys_figures_in_stripes_of_genes(ca, monkeypatch):
     assert ca.get.clades(adata).loc[name, "name"].startswith("G7 ")
 
 
+def test_a_run_from_an_embedding_says_what_x_is_for_and_keeps_the_users_columns(
+    ca, finished, caplog
+):
+    finished.obs["hdd_label"] = "mine"
+    with caplog.at_level("INFO", "cellarbor"):
+        ca.tl.hdd(finished, use_rep="X_pca", **FEW)
+    assert "X gives only the markers, as raw counts" in caplog.text
+    assert "normalised" not in caplog.text
+    assert set(finished.obs["hdd_label_by_hand"]) == {"mine"}
+
+
 def test_broken_expression_costs_a_run_from_an_embedding_only_its_markers(ca, caplog):
     adata = cells(200, n_genes=20, separation=2)
     adata.X.data[5] = np.nan
     ca.tl.hdd(adata, use_rep="X_pca", **FEW)
     assert "X gives no markers: X holds 1 NaN" in caplog.text
-    assert "name" not in ca.get.clades(adata)
+    assert ca.get.clades(adata)["name"].isna().all()
 
 
 def test_the_tree_is_scored_and_never_against_its_own_columns(ca, finished):

@@ -20,6 +20,7 @@ from cellarbor._io.columns import as_stored
 from cellarbor._model import fields
 from cellarbor._model.result import Result
 from cellarbor._model.selection import FEWEST_CELLS
+from cellarbor._model.storage import sparing_users_columns
 
 _WRITTEN = (fields.DOUBT, fields.SUGGESTION, fields.NAME)
 
@@ -73,4 +74,5 @@ def audit_labels(
         fields.SUGGESTION: pd.Categorical.from_codes(found.suggestion, labels.categories),
     }
     named = name_fields(result.key, with_labels(result, labels), result.tips)
-    return audit, fields.additions_of(result.key, values) | named
+    additions = fields.additions_of(result.key, values) | named
+    return audit, sparing_users_columns(result.dataset, result.key, additions)

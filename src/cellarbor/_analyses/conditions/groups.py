@@ -115,5 +115,5 @@ def nested_by_clades(labels: Groups, result: Result) -> Groups:
 
 def group_names(result: Result, ids: pd.Index) -> pd.Series | None:
     """Today's names of clades, or none if the run has none. Other groups go by their IDs."""
-    names = clade_table(result).get("name")
-    return None if names is None else names.reindex(ids)
+    names = clade_table(result)["name"]
+    return None if names.isna().all() else names.reindex(ids)

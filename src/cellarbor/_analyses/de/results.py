@@ -58,7 +58,7 @@ class DifferentialExpression:
 
     def names(self, result: Result) -> dict[str, str]:
         """Today's names of the groups that are clades."""
-        names = None if "groupby" in self.about["design"] else clade_table(result).get("name")
+        names = None if "groupby" in self.about["design"] else clade_table(result)["name"]
         return {} if names is None else names.dropna().to_dict()
 
     def additions(self, result: Result) -> Additions:

@@ -22,6 +22,7 @@ from cellarbor._io.matrix import HeldMatrix
 from cellarbor._model import fields
 from cellarbor._model.clades import Clades
 from cellarbor._model.result import Result
+from cellarbor._model.storage import kept_by_hand, sparing_users_columns
 from cellarbor._model.tree import Tree
 
 logger = logging.getLogger("cellarbor")
@@ -91,12 +92,9 @@ def _kept_by_hand(result: Result) -> Additions:
     """A column of clades that the user has changed is about to be written anew."""
     if not result.n_changed_by_hand(result.tips):
         return Additions()
-    name = copy = fields.CLADE.name(result.key)
-    while result.dataset.has(f"obs/{copy}"):
-        copy += "_by_hand"
-    logger.warning('your own version of obs["%s"] is kept as obs["%s"]', name, copy)
-    own = {copy: result.dataset.column(name).values, name: result.clades.column(result.tips)}
-    return Additions(obs=own)
+    name = fields.CLADE.name(result.key)
+    own = Additions(obs={name: result.clades.column(result.tips)})
+    return kept_by_hand(result.dataset, name) | own
 
 
 def edit_clades(
@@ -124,7 +122,8 @@ def edit_clades(
         if not result.dataset.has(f"obs/{name}")
     }
     additions |= Additions(obs=borrowed)
-    return additions | results.names_after(result, results.extended(result, additions))
+    additions |= results.names_after(result, results.extended(result, additions))
+    return sparing_users_columns(result.dataset, key, additions)
 
 
 def restored(result: Result) -> Additions:

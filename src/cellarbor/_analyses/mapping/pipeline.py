@@ -28,6 +28,7 @@ from cellarbor._io.columns import as_stored
 from cellarbor._model import fields
 from cellarbor._model.quality import poor_clades
 from cellarbor._model.result import GENES_IN_A_NAME, Result, run_tag
+from cellarbor._model.storage import sparing_users_columns
 from cellarbor._model.transform import Normalisation
 
 logger = logging.getLogger("cellarbor")
@@ -152,4 +153,4 @@ def map_cells(context: Context, request: MapRequest) -> Additions:
     stored = replace(found, tag=run_tag(placed.key)).stored()
     additions |= Additions(uns={fields.QUERY_MAPPING.name(key, stored["tag"]): stored})
     record = {fields.MAPPING: stored, fields.STAGES: cost_table(context.costs)}
-    return additions | fields.additions_of(key, record)
+    return sparing_users_columns(request.query, key, additions | fields.additions_of(key, record))

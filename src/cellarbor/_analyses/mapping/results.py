@@ -127,6 +127,7 @@ def stored_mapping(result: Result) -> Mapping | None:
 def mapping_of(result: Result) -> Mapping:
     if (found := stored_mapping(result)) is None:
         raise InputError(f"{result.dataset.name} holds no mapped cells; use `cellarbor map` first")
+    result.warn_if_a_part("groups of unknown cells, and their markers,")
     if any("." in name for name in found.groups["group"]):
         logger.warning(
             "these are %d joined queries, and obs[%r] numbers the groups of each from U1. Here, "

@@ -31,7 +31,8 @@ _MEDIANS_APART = 3
 _FILES_LISTED = 5
 
 
-def settle_kind(found: Survey, asked: str, key: str) -> str:
+def settle_kind(found: Survey, asked: str, key: str, aside: bool = False) -> str:
+    """With `aside`, the values give markers, and have no part in the tree."""
     kinds = {scale.kind for scale in found.scales}
     guess = next((kind for kind in ("scaled", *_KINDS) if kind in kinds), "counts")
     kind = guess if asked == "auto" else asked
@@ -45,7 +46,10 @@ def settle_kind(found: Survey, asked: str, key: str) -> str:
     scales = {str(scale) for scale in found.scales}
     detail = f": {scales.pop()}" if kind == guess == "log" and len(scales) == 1 else ""
     override = " (--kind overrides this)" if asked == "auto" else ""
-    logger.info("%s is taken as %s%s%s", key, _KINDS[kind], detail, override)
+    if aside:
+        logger.info("%s gives only the markers, as %s%s", key, _KINDS[kind].split(",")[0], detail)
+    else:
+        logger.info("%s is taken as %s%s%s", key, _KINDS[kind], detail, override)
     if asked == "auto" and any(scale.is_guess for scale in found.scales):
         logger.warning(
             "the values of %s show no base of a logarithm, and are taken as natural ones. If their "
@@ -147,10 +151,10 @@ def on_one_scale(source: Source, kind: str) -> Source:
     return replace(source, matrix=matrix, survey=found)
 
 
-def expression_of(source: Source, var: pd.DataFrame, asked: str) -> Expression:
+def expression_of(source: Source, var: pd.DataFrame, asked: str, aside: bool = False) -> Expression:
     keep = source.chosen & (source.survey.depth > 0)
     require_enough(int(keep.sum()), "cells with any expression")
-    kind = settle_kind(source.survey, asked, source.element)
+    kind = settle_kind(source.survey, asked, source.element, aside)
     source = on_one_scale(source, kind)
     depth = float(np.median(source.survey.depth[keep]))
     return Expression(source, var, keep, Normalisation(kind, depth))

@@ -4,7 +4,7 @@ import numpy as np
 
 from cellarbor._model import fields
 from cellarbor._model.result import Result
-from cellarbor._report.part import Part
+from cellarbor._report.part import Finding, Part
 from cellarbor._report.verdict import health_rows
 
 
@@ -18,4 +18,5 @@ def health_part(result: Result) -> Part:
         "versions": model.versions,
         "stages": [] if stages is None else stages.to_dict("records"),
     }
-    return Part(sections={"health": section})
+    note = result.note_on_a_part("markers, tests and scores")
+    return Part(check=[Finding(f"{note}.")] if note else [], sections={"health": section})
