@@ -1,5 +1,6 @@
 """Reading clades, distances and trees out of a result, as an AnnData or as its file."""
 
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,7 +11,9 @@ import pandas as pd
 import scipy.sparse as sp
 from anndata import AnnData
 
+from cellarbor._analyses.abundance.results import abundance_of
 from cellarbor._analyses.clades import clade_newick, clade_table, leaf_newick, marker_table
+from cellarbor._analyses.de.results import de_of
 from cellarbor._analyses.editing.results import stored_edits
 from cellarbor._analyses.mapping.results import (
     mapping_of,
@@ -18,11 +21,12 @@ from cellarbor._analyses.mapping.results import (
     unknown_groups,
     unknown_markers,
 )
+from cellarbor._analyses.pseudobulk import pipeline as _pseudobulk
 from cellarbor._analyses.taxonomy import level_columns, taxonomy_table
 from cellarbor._engine.resources import available_memory
 from cellarbor._errors import InputError
 from cellarbor._io.anndata.file_dataset import FileDataset
-from cellarbor._io.dataset import HeldDataset
+from cellarbor._io.dataset import Dataset, HeldDataset
 from cellarbor._io.hierarchy.newick import to_newick
 from cellarbor._model import distances as _distances
 from cellarbor._model import fields
@@ -38,7 +42,10 @@ __all__ = [
     "markers",
     "neighborhood",
     "newick",
+    "pseudobulk",
+    "responses",
     "scales",
+    "shares",
     "step",
     "taxonomy",
     "unknown",
@@ -47,9 +54,12 @@ __all__ = [
 Source: TypeAlias = AnnData | str | PathLike[str]
 
 
+def _dataset(adata: Source) -> Dataset:
+    return HeldDataset(adata) if isinstance(adata, AnnData) else FileDataset(Path(adata))
+
+
 def _open(adata: Source, key: str) -> Result:
-    dataset = HeldDataset(adata) if isinstance(adata, AnnData) else FileDataset(Path(adata))
-    return Result(dataset, key)
+    return Result(_dataset(adata), key)
 
 
 def _positions(cells: Any, n_cells: int) -> np.ndarray:
@@ -235,6 +245,54 @@ def unknown(adata: Source, *, key: str = "hdd") -> pd.DataFrame:
     the sister of `beside`. `name` has its first markers, and :func:`markers` gives the rest.
     """
     return mapping_of(_open(adata, key)).groups.set_index("group")
+
+
+def pseudobulk(
+    adata: Source,
+    *,
+    sample: str | Sequence[str],
+    groupby: str | None = None,
+    layer: str | None = None,
+    key: str = "hdd",
+) -> AnnData:
+    """Sums of raw counts by sample and narrowest clade, for edgeR or DESeq2.
+
+    Given a path, the counts are read block by block. Values that are not counts are refused.
+
+    Parameters
+    ----------
+    sample
+        The `obs` column of samples, or several that together tell them apart.
+    groupby
+        An `obs` column of labels, in place of the clades. It needs no run.
+    layer
+        The layer of raw counts, or "raw". By default those that the run read, or `X`, or else the
+        layer "counts".
+
+    Returns
+    -------
+    A row for each sample and group that has a cell, with whole numbers in `X`. `obs` has the
+    sample, the group (as `groupby`, or ``hdd_clade``), ``n_cells``, and every column that has one
+    value in each sample.
+    """
+    return _pseudobulk.pseudobulk(_dataset(adata), key, sample, groupby, layer)
+
+
+def shares(adata: Source, *, key: str = "hdd") -> pd.DataFrame:
+    """After :func:`cellarbor.tl.abundance`: a row for each clade and sample, with its `share`."""
+    return abundance_of(_open(adata, key)).shares()
+
+
+def responses(adata: Source, *, key: str = "hdd") -> pd.DataFrame:
+    """After :func:`cellarbor.tl.de`: each gene's response, in the broadest group that shares it.
+
+    Returns
+    -------
+    A row for each `gene` and `group`, with that group's test. `scope` is "all" at the root,
+    "particular" where the other cells surely lack the response, and else "partial". `stronger_in`
+    is a part of the group that responds at least twice as much as the rest.
+    """
+    return de_of(_open(adata, key)).responses
 
 
 def newick(adata: Source, *, types: bool = False, clades: bool = False, key: str = "hdd") -> str:

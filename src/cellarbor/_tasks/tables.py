@@ -2,8 +2,10 @@
 
 import pandas as pd
 
+from cellarbor._analyses.abundance.results import abundance_of
 from cellarbor._analyses.audit.results import stored_audit
 from cellarbor._analyses.clades import clade_table, marker_table
+from cellarbor._analyses.de.results import de_of
 from cellarbor._analyses.mapping.results import mapping_of, unknown_markers
 from cellarbor._analyses.quality import qc_thresholds, sample_quality
 from cellarbor._analyses.reference import stored_reference
@@ -45,6 +47,10 @@ _READERS = {
     "misplaced": _misplaced,
     "unknown": lambda result: mapping_of(result).groups,
     "unknown-markers": unknown_markers,
+    "abundance": lambda result: abundance_of(result).table.reset_index(),
+    "shares": lambda result: abundance_of(result).shares(),
+    "de": lambda result: de_of(result).table,
+    "responses": lambda result: de_of(result).responses,
 }
 
 

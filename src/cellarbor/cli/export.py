@@ -4,12 +4,13 @@ import click
 
 from cellarbor._errors import InputError
 from cellarbor._model.config import ReferenceConfig
-from cellarbor.cli import _options
+from cellarbor.cli import _conditions, _options
 
 _TABLES = (
     *("clades", "markers", "quality", "thresholds", "scores", "misplaced"),
     *("labels", "covering", "alike", "unlabelled", "unknown", "unknown-markers"),
     *("taxonomy", "levels", "edits"),
+    *("abundance", "shares", "de", "responses", "pseudobulk"),
 )
 
 
@@ -22,7 +23,7 @@ _TABLES = (
     "--output",
     type=_options.FILE,
     required=True,
-    help="A .nwk, .csv or .json file; .yaml for edits; or for levels a copy of RESULT.",
+    help="A .nwk, .csv or .json file; .yaml for edits; .h5ad or .zarr for levels and pseudobulk.",
 )
 @click.option(
     "--what",
@@ -35,6 +36,9 @@ _TABLES = (
     is_flag=True,
     help="Of the broader clades, a taxonomy or its levels hold only those that you named.",
 )
+@click.option("--sample", metavar="COL,...", help="For pseudobulk: the obs columns of samples.")
+@click.option("--groupby", metavar="COL", help="For pseudobulk: labels, in place of the clades.")
+@_conditions.layer
 @_options.overwrite
 @_options.settings_of(ReferenceConfig, only=["key"])
 def command(
@@ -43,6 +47,9 @@ def command(
     what: str | None,
     types: str | None,
     named: bool,
+    sample: str | None,
+    groupby: str | None,
+    layer: str | None,
     overwrite: bool,
     key: str | None,
 ) -> None:
@@ -60,6 +67,7 @@ def command(
         cellarbor export curated.h5ad -o edits.yaml --what edits
         cellarbor export audited.h5ad -o alike.csv --what alike
         cellarbor export mapped.h5ad -o unknown.csv --what unknown
+        cellarbor export tree.h5ad -o sums.h5ad --what pseudobulk --sample sample
     """
     from cellarbor import get
     from cellarbor._analyses.reference import from_levels
@@ -70,13 +78,19 @@ def command(
     from cellarbor._model.result import Result
     from cellarbor._report.table_files import write_table
     from cellarbor._tasks.editing import export_curation
+    from cellarbor._tasks.pseudobulk import export_pseudobulk
     from cellarbor._tasks.session import session
     from cellarbor._tasks.tables import table_named
 
     check_output(output, [source], overwrite)
-    result = Result(FileDataset(source), key or "hdd")
     if named and what not in ("taxonomy", "levels"):
         raise InputError("--named goes with --what taxonomy or levels")
+    if what == "pseudobulk" and not types:
+        export_pseudobulk(FileDataset(source), key or "hdd", sample, groupby, layer, output)
+        return
+    if sample or groupby or layer:
+        raise InputError("--sample, --groupby and --layer go with --what pseudobulk")
+    result = Result(FileDataset(source), key or "hdd")
     if what in ("taxonomy", "levels", "edits") and not types:
         export_curation(result, what, named, output)
         return

@@ -4,6 +4,7 @@ Each draws on `ax` or on a new figure. With ``show=False``, or an `ax` given, it
 """
 
 from cellarbor.pl._abundance import abundance, shares
+from cellarbor.pl._de import responses
 from cellarbor.pl._disk import disk
 from cellarbor.pl._plots import clades, compare, scales, tree, type_distances, type_tree
 
@@ -12,6 +13,7 @@ __all__ = [
     "clades",
     "compare",
     "disk",
+    "responses",
     "scales",
     "shares",
     "tree",

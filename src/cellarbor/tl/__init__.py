@@ -8,6 +8,7 @@ from cellarbor.tl._assess import diagnose, report, score, type_tree
 from cellarbor.tl._audit import audit, name_clades
 from cellarbor.tl._classify import classify
 from cellarbor.tl._compare import compare
+from cellarbor.tl._de import de
 from cellarbor.tl._edit import (
     apply_edits,
     drop_clades,
@@ -30,6 +31,7 @@ __all__ = [
     "ball",
     "classify",
     "compare",
+    "de",
     "dendrogram",
     "diagnose",
     "drop_clades",

@@ -84,8 +84,10 @@ def _named(value: str, values: list[str], column: str) -> str:
     """The value as the column spells it: 1.0 finds 1, and true finds True."""
     if value in values:
         return value
-    number, *numbers = pd.to_numeric(np.array([value, *values], object), errors="coerce")
-    is_same = np.isclose(numbers, number, rtol=2**-23, atol=0)
+    number, typed, *others = pd.to_numeric(
+        np.array([value, _as_typed(value), *values], object), errors="coerce"
+    )
+    is_same = np.isin(others, [number, typed])
     is_same |= np.array([other.casefold() == value.casefold() for other in values], bool)
     if is_same.sum() != 1:
         raise InputError(f"{column!r} has no value {value!r}; it has {listing(values)}")
