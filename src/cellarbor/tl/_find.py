@@ -32,6 +32,7 @@ def hdd(
     layer: str | None = None,
     batch_key: str | None = None,
     integrate: str | Sequence[str] | None = None,
+    qc: bool = False,
     n_neighbors: int = 15,
     n_landmarks: int | None = None,
     metric: str = "auto",
@@ -54,6 +55,11 @@ def hdd(
     integrate
         The `obs` column or columns whose batches are corrected for. The corrected embedding is
         written to ``obsm["hdd_integrated"]``.
+    qc
+        Set empty droplets, dying cells and doublets aside first, in each `sample`. They get no
+        clade, and ``obs["hdd_qc"]`` says why. The settings `min_molecules`, `min_genes`,
+        `max_mito` and `max_doublet_score` override :func:`cellarbor.get.thresholds`, with a number
+        or a dictionary by sample. `mito_genes` names the mitochondrial genes.
     n_landmarks
         The states that the diffusion runs on; by default 512, growing to 4,096 with the data.
     inherit
@@ -91,7 +97,7 @@ def hdd(
             "use_rep, key_added, batch_key and random_state"
         )
     sizes = {"n_neighbors": n_neighbors, "n_landmarks": n_landmarks}
-    config = validated(Config, settings | named | sizes | {"integrate": integrate or ()})
+    config = validated(Config, settings | named | sizes | {"qc": qc, "integrate": integrate or ()})
     adata = adata.copy() if copy else adata
     dataset = HeldDataset(adata)
     check_input(dataset, config)
