@@ -25,7 +25,6 @@ _WHY = {
     "dying": "a high mitochondrial share",
     "doublet": "the genes and the molecules of two other clades together",
 }
-_CLADES_DESCRIBED = 5
 
 
 @dataclass(frozen=True)
@@ -85,8 +84,8 @@ def _in_samples(samples: pd.DataFrame, shares: pd.Series, least: float, what: st
         return []
     if len(samples) == 1:
         return [Caution(f"{shares.iloc[0]:.0%} of the {what}.")]
-    listed = some_names(f"{samples['sample'][at]} ({share:.0%})" for at, share in shares.items())
-    return [Caution(f"Many of the {what} in sample {listed}.")]
+    listed = some_names(f"{share:.0%} in {samples['sample'][at]}" for at, share in shares.items())
+    return [Caution(f"Some samples' {what}: {listed}.")]
 
 
 def _of_samples(samples: pd.DataFrame, was_screened: bool) -> list[Caution]:
@@ -100,14 +99,13 @@ def _of_samples(samples: pd.DataFrame, was_screened: bool) -> list[Caution]:
         what = f"cells {verb} {SET_ASIDE[column]}"
         found += _in_samples(samples, samples[column] / n_cells, least, what)
     depth = samples["molecules"]
-    is_empty = ~(depth >= thresholds.AMBIENT * depth.quantile(0.5, "higher"))
-    if was_screened or depth[is_empty].notna().any():
-        for name in samples["sample"][is_empty][:_CLADES_DESCRIBED]:
-            text = (
-                f"Sample {name} looks empty or failed: it has no sound cells with a tenth of the "
-                "molecules that other samples' have. Consider leaving it out."
-            )
-            found.append(Caution(text))
+    is_sound = depth >= thresholds.AMBIENT * depth.quantile(0.5, "higher")
+    if len(samples) > 1 and not is_sound.all():
+        text = (
+            f"Sample {some_names(samples['sample'][~is_sound])} looks empty or failed: it has no "
+            "sound cells, or they have less than a tenth of the molecules of other samples' cells."
+        )
+        found.append(Caution(text))
     return found
 
 
