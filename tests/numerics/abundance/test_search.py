@@ -126,3 +126,32 @@ def test_a_covariate_explains_a_change_away():
     own = drawn(rng, {"101": 2}, condition=age)
     assert selected(find_changes(PARENT, own, design(), 0.05)) == {"101"}
     assert selected(find_changes(PARENT, own, design(covariates=age), 0.05)) == set()
+
+
+@pytest.mark.parametrize(
+    ("sizes", "spreads", "is_paired"),
+    [((20, 4), (0.3, 0.9), False), ((30, 30), (0.3, 0.9), False), ((12, 12), (0.9, 0.3), True)],
+    ids=[
+        "a few wide cases",
+        "a gap in spread that shifts the mean log odds",
+        "such a gap in pairs",
+    ],
+)
+def test_unequal_spreads_are_no_change(sizes, spreads, is_paired):
+    rng, condition = np.random.default_rng(0), np.repeat([0.0, 1.0], sizes)
+    designs = design(condition, block=np.arange(len(condition)) % sizes[0] * is_paired)
+    options = {"spread": np.repeat(spreads, sizes), "condition": condition}
+    runs = [find_changes(PARENT, drawn(rng, **options), designs, 0.05) for _ in range(150)]
+    assert np.mean([found.selected.any() for found in runs]) <= 0.07
+
+
+def test_intervals_hold_the_planted_change():
+    rng, clade, steady = (
+        np.random.default_rng(0),
+        PATHS.index("010"),
+        ~np.char.startswith(PATHS, "010"),
+    )
+    runs = (drawn(rng, {"010": 2}, spread=0.4) for _ in range(150))
+    effects = [changes_against(PARENT, own, steady, design(), 0.05).effects for own in runs]
+    held = np.mean([e.low[0, clade] < np.log(2) < e.high[0, clade] for e in effects])
+    assert 0.92 <= held < 1

@@ -73,9 +73,16 @@ def listing(values: Sequence[str] | np.ndarray) -> str:
     return ", ".join(values[:_VALUES_LISTED]) + more
 
 
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return np.nan
+
+
 def _as_typed(name: str) -> str:
     """A float32 number as it was typed: 0.1, where the column has 0.10000000149011612."""
-    number = pd.to_numeric(name, errors="coerce")
+    number = _number(name)
     is_widened = 1e-30 < abs(number) < 1e30 and float(np.float32(number)) == number
     return str(np.float32(number)) if is_widened and "." in name else name
 
@@ -84,10 +91,7 @@ def _named(value: str, values: list[str], column: str) -> str:
     """The value as the column spells it: 1.0 finds 1, and true finds True."""
     if value in values:
         return value
-    number, typed, *others = pd.to_numeric(
-        np.array([value, _as_typed(value), *values], object), errors="coerce"
-    )
-    is_same = np.isin(others, [number, typed])
+    is_same = np.isin(list(map(_number, values)), [_number(value), _number(_as_typed(value))])
     is_same |= np.array([other.casefold() == value.casefold() for other in values], bool)
     if is_same.sum() != 1:
         raise InputError(f"{column!r} has no value {value!r}; it has {listing(values)}")
