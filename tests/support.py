@@ -54,3 +54,16 @@ def start(*arguments, log, **options):
             )
     finally:
         signal.signal(signal.SIGINT, before)
+
+
+def subtyped_counts(n=1200, n_types=4, n_genes=600, seed=0):
+    """Types that differ in many genes. A third of the first is a subtype, by a dozen weak ones."""
+    rng = np.random.default_rng(seed)
+    kind = rng.integers(n_types, size=n)
+    rates = np.exp(rng.normal(-0.5, 1, n_genes) + rng.normal(0, 0.8, (n_types, n_genes)))
+    rates[:, :12] = 0.1
+    rates, is_subtype = rates[kind], (kind == 0) & (rng.random(n) < 1 / 3)
+    rates[is_subtype, :12] = 2
+    counts = rng.poisson(rates * rng.lognormal(0, 0.3, (n, 1))).astype(np.float32)
+    obs = pd.DataFrame({"type": np.where(is_subtype, n_types, kind)}, [f"c{i}" for i in range(n)])
+    return anndata.AnnData(counts, obs, pd.DataFrame(index=[f"g{i}" for i in range(n_genes)]))

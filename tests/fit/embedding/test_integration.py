@@ -188,3 +188,17 @@ def test_cell_lines_of_two_technologies_meet(ca, public_data):
     ca.tl.hdd(adata, integrate="batch", n_markers=0)
     some, groups = scored_cells(adata.obs[["level_1"]])
     assert accuracy(ca.get.distances(adata, some), groups)["MAP"] >= 0.95
+
+
+def test_a_strong_correction_joins_the_donors_of_one_population(ca, caplog):
+    rng = np.random.default_rng(0)
+    donor = rng.integers(6, size=900)
+    rates = np.exp(rng.normal(0.8, 1.2, 400) + rng.normal(0, 0.25, (6, 400))[donor])
+    counts = sp.csr_matrix(rng.poisson(rates * rng.lognormal(0, 0.4, (900, 1))), dtype=np.float32)
+    adata = anndata.AnnData(counts)
+    adata.obs["donor"] = pd.Categorical(donor)
+    settings = {"integrate": "donor", "n_landmarks": 16, "n_markers": 0, "copy": True}
+    assert ca.tl.hdd(adata, **settings).obs["hdd_clade"].nunique() > 1
+    assert "left apart: give --integration-strength strong" in caplog.text
+    strong = ca.tl.hdd(adata, integration_strength="strong", **settings)
+    assert strong.obs["hdd_clade"].nunique() == 1
