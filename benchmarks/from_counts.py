@@ -50,17 +50,17 @@ def ours(adata: anndata.AnnData, scored: np.ndarray, seed: int, **settings: obje
 
 
 def scanpy(adata: anndata.AnnData, scored: np.ndarray, seed: int) -> dict:
-    """Its tutorial, with the genes scaled."""
+    """Its tutorial, with the genes scaled and the cosine metric, which both serve it better."""
     import scanpy as sc
 
     sc.pp.filter_genes(adata, min_cells=3)
-    sc.pp.normalize_total(adata, target_sum=1e4)
+    sc.pp.normalize_total(adata)
     sc.pp.log1p(adata)
     if adata.n_vars > 2000:
         sc.pp.highly_variable_genes(adata, n_top_genes=2000, subset=True)
     sc.pp.scale(adata, max_value=10)
     sc.pp.pca(adata, 50, random_state=seed)
-    sc.pp.neighbors(adata, random_state=seed, transformer="sklearn")
+    sc.pp.neighbors(adata, metric="cosine", random_state=seed, transformer="sklearn")
     return {"": tree_peers.leiden(adata, scored, seed)}
 
 

@@ -105,7 +105,7 @@ def test_a_work_folder_keeps_its_stages_and_lends_them(ca, cli, tmp_path):
     options += ["--preprocessing", "unscaled", "--no-own-genes"]
     cli("run", V2 / "counts.h5ad", "-o", output, *options)
     reused = anndata.read_h5ad(output).uns["hdd"]["stages"].query("reused")["stage"]
-    assert {"genes", "axes", "neighbors", "groups", "markers"} <= set(reused)
+    assert {"genes", "axes", "neighbors", "operator", "distances"} <= set(reused)
     assert stored <= set((work / "stages").rglob("*"))
     expected = READINGS["slim.zarr"]["distances"]
     np.testing.assert_allclose(ca.get.distances(output, range(8)), expected, atol=1e-5)

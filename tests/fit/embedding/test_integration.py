@@ -39,7 +39,7 @@ def corrected(context, adata, columns="run"):
     dataset, config = HeldDataset(adata), Config(rep="X_pca", integrate=columns)
     source = open_source(context, dataset, config)
     batches = batches_to_correct(dataset, config, source.chosen)
-    return integration.integrate(context, source, batches, 0)
+    return integration.integrate(context, source, batches, config)
 
 
 def test_a_run_stores_what_repeats_its_correction(cli, ca, tmp_path):

@@ -6,7 +6,7 @@ from cellarbor._numerics.preprocessing.variable_genes import genes_above_the_tre
 
 
 def test_the_components_are_those_of_scaled_and_clipped_log_values(ca):
-    adata = subtyped_counts(600, n_genes=200)
+    adata = subtyped_counts(600, n_genes=600)
     adata.X[:, 20] = np.where(np.arange(600) < 4, 500, 0)
     ca.tl.hdd(adata, n_genes=100, n_pcs=4, n_landmarks=16, own_genes=False, n_markers=0)
     columns, totals = adata.uns["hdd"]["transform"]["columns"], adata.X.sum(axis=1, keepdims=True)

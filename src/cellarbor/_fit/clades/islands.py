@@ -31,7 +31,7 @@ def _memory(size: Sizes) -> int:
 
 ISLANDS = Step(
     "islands",
-    2,
+    3,
     _memory,
     "a lower --n-landmarks",
     time=lambda size: Work(0.8 * size.landmark_ratio**2),

@@ -47,7 +47,7 @@ def _memory(size: Sizes) -> int:
 
 OWN_GENES = Step(
     "own genes",
-    1,
+    2,
     _memory,
     "--no-own-genes",
     time=lambda size: Work(0.5, 40 * size.millions**0.5 + 20 * size.billion_values),

@@ -39,7 +39,7 @@ def _memory(size: Sizes) -> int:
 
 GROUPS = Step(
     "groups",
-    2,
+    3,
     _memory,
     time=lambda size: Work(min(250 * size.millions, 5), 7 * size.millions**0.5 + 4 * size.millions),
 )

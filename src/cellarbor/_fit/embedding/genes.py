@@ -18,6 +18,7 @@ from cellarbor._model.config import Config
 from cellarbor._model.sizes import Sizes, Work
 from cellarbor._model.transform import Normalisation
 from cellarbor._numerics.preprocessing.scaling import Scaling
+from cellarbor._numerics.preprocessing.thresholds import MOST_GENES_IN_A_PANEL, PANEL_POWER
 from cellarbor._numerics.preprocessing.variable_genes import (
     as_scanpy_chooses,
     genes_above_the_trend,
@@ -82,7 +83,8 @@ def _weighted(parts: Parts, counts: np.ndarray, n_genes: int) -> Arrays:
     if len(genes) > n_genes:
         genes = genes_above_the_trend(counts, sums, squares, n_genes)
     means, variances, _ = means_and_variances(counts, sums[:, genes], squares[:, genes])
-    return {"genes": genes} | vars(Scaling.of(means, variances))
+    power = PANEL_POWER if sums.shape[1] <= MOST_GENES_IN_A_PANEL else 1
+    return {"genes": genes} | vars(Scaling.of(means, variances, power))
 
 
 def _variable_genes(

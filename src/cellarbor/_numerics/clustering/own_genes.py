@@ -17,7 +17,7 @@ from cellarbor._numerics.clustering import thresholds
 from cellarbor._numerics.clustering.gene_rules import GeneRule
 from cellarbor._numerics.clustering.genealogy import Genealogy
 from cellarbor._numerics.clustering.snn_louvain import communities, snn_graph
-from cellarbor._numerics.clustering.split_test import UNSUPPORTED, SplitTest
+from cellarbor._numerics.clustering.split_test import GRADED, UNSUPPORTED, SplitTest
 from cellarbor._numerics.clustering.subclustering import (
     FEWEST_DIVIDED,
     Cells,
@@ -93,6 +93,8 @@ class _WithGenes(Cells):
         found = super().boundary(first, second, least_effect)
         if found.verdict == UNSUPPORTED:
             return found
+        if found.verdict == GRADED and found.effect < thresholds.LEAST_EFFECT:
+            return SplitTest(UNSUPPORTED, 0.0, found.effect)
         rows, source = first.rows | second.rows, self.source
         markers = count_markers(
             self.genes[rows], second.rows[rows], source.log_depth[rows], source.batch[rows]

@@ -91,8 +91,10 @@ class Cells:
     def boundary(self, first: Group, second: Group, least_effect: float) -> SplitTest:
         """Neither depth nor one lone gene may make the difference."""
         kept = None
-        if first.drift is not None and second.drift is not None:
-            kept = depth.across(np.eye(len(first.drift)), first.drift + second.drift)
+        if first.drift is not None and second.drift is not None and self.log_depth is not None:
+            kept = np.eye(len(first.drift))
+            if depth.differ(self.log_depth[first.rows], self.log_depth[second.rows]):
+                kept = depth.across(kept, first.drift + second.drift)
             if self.lone_genes is not None and len(self.lone_genes):
                 difference = (first.side.centre - second.side.centre) @ kept
                 kept = depth.across(kept, depth.most_aligned(self.lone_genes @ kept, difference))
@@ -101,7 +103,7 @@ class Cells:
     def support_for(self, groups: np.ndarray) -> float:
         values = self.values.astype(float)
         if self.log_depth is not None:
-            values = depth.at_one_depth(values, self.log_depth.astype(float))
+            values = depth.at_one_depth(values, self.log_depth.astype(float), groups)
         return support_for_groups(values, groups)
 
 

@@ -27,7 +27,8 @@ OWN_GENES = 400  # subtypes differ in dozens of genes; a thousand bury those in 
 OWN_POWER = 0.5  # of the standard deviation: full scaling favours rare genes, in so few cells
 SPARE_AXES = 5  # beyond those that shuffled genes do not reach: a rare subtype's axis is weak
 FEWEST_OWN_AXES, MOST_OWN_AXES = 8, 30
-LEAST_OWN_EFFECT = 3.0  # below LEAST_EFFECT, as the genes below must bear the split out too
+# The effect must reach LEAST_EFFECT, but be sure only of this, as markers must bear it out too.
+LEAST_OWN_EFFECT = 3.0
 # So many genes must differ within batches and at one depth, by so many standard deviations and
 # standard errors. One gene's zeros make a gap, and a donor's alleles make one in a gene or two.
 FEWEST_MARKERS, MARKER_EFFECT, MARKER_Z = 3, 0.8, 4.0

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 from cellarbor._numerics.diffusion.graph import with_values
 from cellarbor._numerics.preprocessing.expression_rows import totals_and_least
-from cellarbor._numerics.preprocessing.thresholds import DEPTH_DEGREE, LONE_SHARE
+from cellarbor._numerics.preprocessing.thresholds import DEPTH_DEGREE, DEPTHS_APART, LONE_SHARE
 
 
 def log_depth(linear: sp.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
@@ -45,9 +45,13 @@ def most_aligned(directions: np.ndarray, difference: np.ndarray) -> np.ndarray:
     return directions[np.argmax(np.abs(directions @ difference) / lengths)]
 
 
-def at_one_depth(values: np.ndarray, logs: np.ndarray) -> np.ndarray:
-    """Without the shift that follows depth, and without the wider scatter of shallow cells."""
-    powers = np.vander((logs - logs.mean()) / max(logs.std(), 1e-6), DEPTH_DEGREE + 1)
-    residuals = values - powers @ np.linalg.lstsq(powers, values)[0]
-    scatter = np.log(np.maximum((residuals**2).mean(axis=1), 1e-30))
-    return residuals / np.exp(powers @ np.linalg.lstsq(powers, scatter)[0] / 2)[:, None]
+def differ(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two groups' log depths lie so far apart that depth could be what divides them."""
+    return bool(abs(first.mean() - second.mean()) > DEPTHS_APART * (first.std() + second.std()) / 2)
+
+
+def at_one_depth(values: np.ndarray, logs: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Without the shift that follows depth within the groups, as types may differ in depth."""
+    powers = np.vander((logs - logs.mean()) / max(logs.std(), 1e-6), DEPTH_DEGREE + 1)[:, :-1]
+    design = np.column_stack([powers, groups[:, None] == np.unique(groups)])
+    return values - powers @ np.linalg.lstsq(design, values)[0][:DEPTH_DEGREE]

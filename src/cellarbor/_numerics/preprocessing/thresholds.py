@@ -15,3 +15,8 @@ FEWEST_CELLS_WITH_A_GENE = 3  # or one cell's molecules would make an axis
 # it the rarest genes, which are mostly noise, weigh most.
 VARIANCE_FLOOR = 0.02
 CLIP = 10  # in standard deviations, as in the tutorials of Seurat and scanpy
+# In standard deviations. Groups that depth alone has made lie about 2.65 apart in it.
+DEPTHS_APART = 1.0
+# A panel's genes were each picked as a marker, so its abundant ones are not its noise. They are
+# divided by the root of their spread: by all of it, moffitt's tree agreed .80 with its annotation.
+MOST_GENES_IN_A_PANEL, PANEL_POWER = 500, 0.5
