@@ -15,14 +15,10 @@ from sklearn.metrics import adjusted_mutual_info_score, pairwise_distances
 
 import cellarbor as ca
 from benchmarks import common, peers, tree_peers
-from benchmarks.datasets import DATASETS, MAIN_SETS, SIMULATIONS
+from benchmarks.datasets import DATASETS, EMBEDDED_SETS, MAIN_SETS, SIMULATIONS
 
 
-def _ours(source: np.ndarray | anndata.AnnData, seed: int) -> tuple[anndata.AnnData, np.ndarray]:
-    """The run, and the embedding that the peers get: from counts, the one that it computed."""
-    if isinstance(source, anndata.AnnData):
-        ca.tl.hdd(source, random_state=seed, n_markers=0)
-        return source, source.obsm["hdd_pca"]
+def _ours(source: np.ndarray, seed: int) -> tuple[anndata.AnnData, np.ndarray]:
     points = np.ascontiguousarray(source, np.float32)
     adata = anndata.AnnData(shape=(len(points), 0), obsm={"X_pca": points})
     ca.tl.hdd(adata, use_rep="X_pca", random_state=seed)
@@ -83,8 +79,10 @@ def _between_seeds(runs: list[dict]) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = common.parser(__doc__, list(DATASETS))
-    parser.add_argument("--seeds", type=int, default=5, help="for the seven main sets")
+    parser = common.parser(
+        __doc__, [n for n in DATASETS if n in EMBEDDED_SETS or n not in MAIN_SETS]
+    )
+    parser.add_argument("--seeds", type=int, default=5, help="for the four main sets")
     options, rows, stability = parser.parse_args(), [], {}
     warnings.simplefilter("ignore")
     for name in options.only:
@@ -94,7 +92,7 @@ def main() -> None:
                 f"{name}-{seed}",
                 partial(compare, name, options.data, seed),
             )
-            for seed in range(options.seeds if name in MAIN_SETS else 1)
+            for seed in range(options.seeds if name in EMBEDDED_SETS else 1)
         ]
         for run in runs:
             for method, scores in run["scores"].items():

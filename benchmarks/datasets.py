@@ -15,6 +15,7 @@ from cellarbor._tasks import demo
 Labelled = tuple[np.ndarray | anndata.AnnData, pd.DataFrame]
 
 N_SIMULATED = 4000
+EMBEDDED_SETS = ("zeisel", "cbmc", "moffitt", "melanoma")
 MAIN_SETS = ("zeisel", "cbmc", "moffitt", "zheng_sorted", "melanoma", "kang", "cellbench")
 
 

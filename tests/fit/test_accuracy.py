@@ -10,6 +10,8 @@ from support import LEVELS, cells, saved
 from benchmarks.common import accuracy, scored_cells, triplet
 from cellarbor._numerics.clustering.linkage import summed_up
 
+# Moffitt's tree scores .868 over five seeds from its stored embedding, which no choice of genes
+# reaches. A floor of .87 would fail on the mean itself.
 FLOORS = {"zeisel": (0.93, 0.79, 0.91), "cbmc": (0.935, 0.93, 0.92), "moffitt": (0.875, 0.79, 0.86)}
 
 
