@@ -22,6 +22,7 @@ from cellarbor._analyses.mapping.results import (
     unknown_markers,
 )
 from cellarbor._analyses.pseudobulk import pipeline as _pseudobulk
+from cellarbor._analyses.quality import qc_thresholds, sample_quality
 from cellarbor._analyses.taxonomy import level_columns, taxonomy_table
 from cellarbor._engine.resources import available_memory
 from cellarbor._errors import InputError
@@ -43,11 +44,13 @@ __all__ = [
     "neighborhood",
     "newick",
     "pseudobulk",
+    "quality",
     "responses",
     "scales",
     "shares",
     "step",
     "taxonomy",
+    "thresholds",
     "unknown",
 ]
 
@@ -170,6 +173,8 @@ def clades(adata: Source, *, sample: str | None = None, key: str = "hdd") -> pd.
     `stability`, from 0 to 1, is how well it parts from its sister again on cells drawn anew.
     `accession` is the identifier that lasts through edits and later runs. After an edit, `edit`
     and `split_by` mark what the user made, and `term` holds the ontology terms.
+    From counts, `molecules`, `genes` and `mito_share` are medians, and `quality` is "pass" or
+    what the clade looks like: "empty droplet", "dying" or "doublet".
     """
     return clade_table(_open(adata, key), sample)
 
@@ -234,6 +239,30 @@ def markers(
 def _is_unknown_group(result: Result, name: str) -> bool:
     found = stored_mapping(result)
     return found is not None and name in set(found.groups["group"])
+
+
+def quality(adata: Source, *, key: str = "hdd") -> pd.DataFrame:
+    """The quality of each sample, as a run or a mapping from counts found it.
+
+    Returns
+    -------
+    A table indexed by sample. `n_pass`, `n_empty_droplet`, `n_dying` and their companions count
+    the values of ``obs["hdd_qc"]`` or, without `qc`, the barcodes that look so. `molecules`,
+    `genes` and `mito_share` are medians of the cells that pass.
+    """
+    return sample_quality(_open(adata, key)).set_index("sample")
+
+
+def thresholds(adata: Source, *, key: str = "hdd") -> pd.DataFrame:
+    """After a run or a mapping with `qc`: every limit that was applied.
+
+    Returns
+    -------
+    A row for each `kind` of cell in each `sample`; a kind goes by three of its genes.
+    `min_molecules`, `min_genes`, `max_mito` and `max_doublet_score` are also the settings that
+    override them. Barcodes below `tested_below` molecules were compared with ambient RNA.
+    """
+    return qc_thresholds(_open(adata, key))
 
 
 def unknown(adata: Source, *, key: str = "hdd") -> pd.DataFrame:
