@@ -114,10 +114,9 @@ def ten_million(bench: Bench) -> None:
     runs = {name: partial(bench.ours, ("-n", n), EMBEDDING) for name, n in sizes.items()}
     table = bench.turns("ten_million", runs)
     pace = table["1M"].sum() / sum(stage_seconds(_embedded(sizes["1M"]), 2).values())
-    for name, n_cells, n_workers in ("10M", 10**7, 2), ("100M on 100 workers", 10**8, 100):
-        predicted = pd.Series(stage_seconds(_embedded(n_cells), n_workers)) * pace
-        predicted["start and output"] = predicted.pop("start") + predicted.pop("output")
-        table[f"{name}, predicted"] = predicted
+    predicted = pd.Series(stage_seconds(_embedded(sizes["10M"]), 2)) * pace
+    predicted["start and output"] = predicted.pop("start") + predicted.pop("output")
+    table["10M, predicted"] = predicted
     table.loc["total"] = table.sum()
     common.show("The cost model, in seconds", table)
 

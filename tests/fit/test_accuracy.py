@@ -52,6 +52,13 @@ def test_a_rare_type_that_the_sample_misses_gets_a_branch(ca):
     assert (2 * rare / (sizes + 20)).max() > 0.9
 
 
+def test_the_output_names_the_search_that_ran(ca):
+    adata = cells(1500, n_dimensions=10)
+    ca.tl.hdd(adata, use_rep="X_pca", n_landmarks=16, search="ivf", partition_size=600)
+    assert adata.uns["hdd"]["health"]["search"] == "ivf"
+    assert adata.uns["hdd"]["health"]["recall"] > 0.8
+
+
 @pytest.mark.slow
 @pytest.mark.xdist_group("numba")
 def test_pynndescent_in_partitions_gives_one_result_on_one_or_two_workers(ca, cli, tmp_path):
@@ -70,6 +77,7 @@ def test_pynndescent_in_partitions_gives_one_result_on_one_or_two_workers(ca, cl
     found, health = outputs[0].obsp["hdd_knn"], outputs[0].uns["hdd"]["health"]
     recall = found.multiply(adata.obsp["hdd_knn"]).nnz / found.nnz
     assert health["n_partitions"] >= 6
+    assert health["search"] == "pynndescent"
     assert 0.85 < recall < 1
     assert health["recall"] == pytest.approx(recall, abs=0.03)
     assert f"kNN recall {health['recall']:.2f}" in printed

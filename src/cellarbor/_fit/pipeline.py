@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from cellarbor._engine.context import Context
 from cellarbor._errors import InputError
-from cellarbor._fit.clades.batch_mixing import batch_mixing, single_batch_share
+from cellarbor._fit.clades.batch_mixing import MIXING, batch_mixing, single_batch_share
 from cellarbor._fit.clades.disk import DISK, place_on_disk
 from cellarbor._fit.clades.islands import ISLANDS, find_islands
 from cellarbor._fit.clades.leaves import LEAVES, nest_leaves
@@ -70,7 +70,7 @@ FITTING_STEPS = (
     *(INPUT, SCREENING, GENES, BATCH_MEANS, AXES, PCA, CORRECTION, INTEGRATED),
     *(POINTS, NEIGHBORS, GRAPH, LANDMARKS, TRANSITIONS),
     *(OPERATOR, PAPER_OPERATOR, DISTANCES, ISLANDS, GROUPS, OWN_GENES),
-    *(LEAVES, LEAF_DISTANCES, TREE, SPLITS, MARKERS, DISK, BALL),
+    *(LEAVES, LEAF_DISTANCES, TREE, SPLITS, MARKERS, MIXING, DISK, BALL),
 )
 _PACKAGES = ("cellarbor", "anndata", "scanpy", "dask", "zarr", "pynndescent", "numpy", "scipy")
 

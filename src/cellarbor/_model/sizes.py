@@ -24,7 +24,7 @@ def partition_cap(config: Config, n_points: int) -> int:
 def settle_search(asked: str, n_points: int) -> str:
     if asked != "auto":
         return asked
-    return "exact" if n_points <= MOST_CELLS_SEARCHED_EXACTLY else "pynndescent"
+    return "exact" if n_points <= MOST_CELLS_SEARCHED_EXACTLY else "approximate"
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Sizes:
     @property
     def is_partitioned(self) -> bool:
         search = settle_search(self.config.search, self.cells)
-        return not self.config.graph and search == "pynndescent"
+        return not self.config.graph and search != "exact"
 
     @property
     def width(self) -> int:

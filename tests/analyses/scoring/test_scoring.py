@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from cellarbor._analyses.reference import from_hierarchy, from_levels
 from cellarbor._analyses.scoring import distances as blocks
-from cellarbor._analyses.scoring import reduction, samples
+from cellarbor._analyses.scoring import reduction
 from cellarbor._analyses.scoring import stage as scoring
 from cellarbor._engine.sampling import balanced_sample
 from cellarbor._engine.stage import Stage
@@ -104,7 +104,7 @@ def test_lazy_scores_compute_nothing_and_do_not_depend_on_blocks(
         for module in blocks, reduction:
             monkeypatch.setattr(module, "QUERY_BLOCK", block)
         (stage := Stage(tmp_path, scoring.SCORES, {"block": block}, refuse)).begin()
-        sample = samples.draw_samples(reference, np.arange(600), 3000, seed=0)[0]
+        sample = blocks.draw_samples(reference, np.arange(600), 3000, seed=0)[0]
         with dask.config.set(scheduler=refuse):
             lazy = blocks.lazy_sample_distances(
                 sample, result.model.diffusion.scales, result.states.take(sample.cells), {}

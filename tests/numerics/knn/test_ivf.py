@@ -44,7 +44,7 @@ def test_a_point_is_offered_once_to_each_point_that_it_found(seed):
 def test_probing_all_bins_is_exact(seed, n_points, width, is_far_out):
     points = np.random.default_rng(seed).standard_normal((n_points, width), np.float32)
     points += 1000 * is_far_out
-    index, distance = partitions.search_partition(points, 6, 1, False, seed)
+    index, distance = partitions.search_partition(points, 6, 1, "auto", seed)[0]
     true = cdist(points, points)
     np.testing.assert_allclose(distance, np.sort(true, axis=1)[:, :6], atol=2e-3)
     np.testing.assert_allclose(distance, np.take_along_axis(true, index, axis=1), atol=1e-5)
@@ -71,7 +71,12 @@ def test_descent_runs_where_probing_finds_too_little(monkeypatch):
     monkeypatch.setattr(ivf, "_PROBES", 2)
 
     def searched(effort, always=False):
-        return recall(points, partitions.search_partition(points, 11, effort, always, 0)[0])
+        return recall(
+            points,
+            partitions.search_partition(points, 11, effort, "pynndescent" if always else "auto", 0)[
+                0
+            ][0],
+        )
 
     probed, with_effort = (recall(points, ivf.ivf_neighbors(points, 11, n, 0)[0]) for n in (1, 5))
     assert probed + 0.05 < searched(1) < searched(5, always=True)

@@ -7,11 +7,15 @@ import pandas as pd
 import scipy.sparse as sp
 
 from cellarbor._engine.context import Context
-from cellarbor._engine.rows import RowArray
+from cellarbor._engine.parts import Arrays
+from cellarbor._engine.rows import WHOLE_ARRAY_ROWS, RowArray, RowLayout
+from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import Neighbors, Nodes
 from cellarbor._io.columns import as_stored
+from cellarbor._io.fingerprints import array_key
 from cellarbor._model.batches import Batches
 from cellarbor._model.clades import Clades
+from cellarbor._model.sizes import Work
 from cellarbor._model.tree import MAIN_BRANCHES, Tree
 from cellarbor._numerics.clustering.linkage import cut
 
@@ -19,6 +23,13 @@ logger = logging.getLogger("cellarbor")
 
 _ONE_BATCH_SHARE = 0.9
 _MOSTLY = 0.5
+
+MIXING = Step(
+    "mixing",
+    1,
+    lambda size: (4 * size.cells + 24 * size.block * size.neighbors) * bool(size.config.integrate),
+    time=lambda size: Work(0.1, 0.5 * size.millions),
+)
 
 
 def _share_in_single_batch_branches(
@@ -46,12 +57,12 @@ def single_batch_share(tree: Tree, leaves: np.ndarray, batches: np.ndarray, colu
     return share
 
 
-def _foreign_shares(rows: slice, index: RowArray, batch: np.ndarray) -> np.ndarray:
+def _foreign_shares(rows: slice, index: RowArray, batches: RowArray) -> Arrays:
     """For each node, the share of its neighbours that come from other batches."""
-    near = index.read(rows)
+    near, batch = index.read(rows), batches.read()
     is_found = near >= 0
     is_foreign = is_found & (batch[near] != batch[rows, None])
-    return (is_foreign.sum(axis=1) / np.maximum(is_found.sum(axis=1), 1)).astype(np.float32)
+    return {"foreign": is_foreign.sum(axis=1) / np.maximum(is_found.sum(axis=1), 1)}
 
 
 def batch_mixing(
@@ -64,8 +75,16 @@ def batch_mixing(
 ) -> pd.DataFrame:
     """One row for each clade, in their order. Identical cells count once."""
     batch, tip = batches.of_cell[nodes.first_cell].astype(np.int16), tips[nodes.first_cell]
-    tasks = [(rows, neighbors.index, batch) for rows in neighbors.index.blocks]
-    foreign = np.concatenate(context.map("mixing of batches", _foreign_shares, tasks))
+
+    def build(stage: Stage) -> dict:
+        # Through the work folder: in every task, the batches would fill the scheduler.
+        stored = stage.put("batch", batch, WHOLE_ARRAY_ROWS)
+        layouts = {"foreign": RowLayout((len(batch),), np.float32)}
+        stage.fill("mixing of batches", _foreign_shares, layouts, neighbors.index, stored)
+        return {}
+
+    stage = context.stage(MIXING, {"neighbors": neighbors.key, "batch": array_key(batch)}, build)
+    foreign = stage.rows("foreign").read()
     counts = np.zeros((len(clades), len(batches)), np.int32)
     np.add.at(counts, (tip, batch), 1)
     counts = clades.summed_up(counts)

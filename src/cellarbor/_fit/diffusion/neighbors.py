@@ -78,15 +78,18 @@ def find_neighbors(context: Context, points: Points, config: Config) -> Neighbor
             *(points.array, k),
             per_block=lambda rows: (found[rows.start // points.array.block_rows],),
         )
-        return _measure_recall(context, stage, points.array, config.seed) | {"n_partitions": count}
+        searched = stage.parts("searching")
+        descended = any(searched.read(i, ["descended"])["descended"] for i in range(count))
+        ran = {"n_partitions": count, "search": "pynndescent" if descended else "ivf"}
+        return _measure_recall(context, stage, points.array, config.seed) | ran
 
-    if search == "pynndescent":
+    if search != "exact":
         inputs |= {"seed": config.seed, "effort": config.search_effort}
-        inputs |= {"partition_size": partition_cap(config, n_points), "asked": config.search}
+        inputs |= {"partition_size": partition_cap(config, n_points), "setting": config.search}
     stage = context.stage(NEIGHBORS, inputs, build)
-    if search == "pynndescent":
+    if search != "exact":
         _report_recall(stage.summary)
-    summary = stage.summary | {"k": k, "search": search}
+    summary = {"k": k, "search": search} | stage.summary
     return Neighbors(stage.key, stage.rows("index"), stage.rows("distance"), summary)
 
 
@@ -131,11 +134,12 @@ def _search_piece(
     partition: Bucket, piece: slice, k: int, config: Config, block_rows: int
 ) -> Arrays:
     nodes, points = (values[piece] for values in partition.gather(["node", "points"]))
-    settings = config.search_effort, config.search == "pynndescent", config.seed
-    found = partitions.search_partition(points, k + 1, *settings)
+    settings = config.search_effort, config.search, config.seed
+    found, descended = partitions.search_partition(points, k + 1, *settings)
     index, distance = without_self(found, np.arange(len(nodes)))
     index = np.where(index >= 0, nodes[index], -1)
-    return scatter(nodes // block_rows, node=nodes, index=index, distance=distance)
+    lists = scatter(nodes // block_rows, node=nodes, index=index, distance=distance)
+    return lists | {"descended": np.array(descended)}
 
 
 def _search_partitions(

@@ -64,8 +64,10 @@ def plan_partitions(sample: np.ndarray, n_points: int, most_points: int, seed: i
     return plan
 
 
-def search_partition(points: np.ndarray, k: int, effort: int, always: bool, seed: int) -> Lists:
-    """Each list includes the point itself. With `always`, descent runs whatever the recall."""
+def search_partition(
+    points: np.ndarray, k: int, effort: int, search: str, seed: int
+) -> tuple[Lists, bool]:
+    """Lists that include the point itself, and whether pynndescent ran. `search` is the setting."""
     lists = ivf_neighbors(points, k, effort, seed)
     short = np.flatnonzero(lists[0][:, -1] < 0)
     if len(short):
@@ -74,7 +76,9 @@ def search_partition(points: np.ndarray, k: int, effort: int, always: bool, seed
     true = nearest(points[checked], points, k)[1]
     # By distance, as either of two tied neighbours will do.
     recall = (lists[1][checked, 1:] <= true[:, -1:]).mean()
-    return descend(points, lists, effort, seed) if always or recall < ENOUGH_RECALL else lists
+    if search == "pynndescent" or (search == "auto" and recall < ENOUGH_RECALL):
+        return descend(points, lists, effort, seed), True
+    return lists, False
 
 
 def descend(points: np.ndarray, start: Lists, effort: int, seed: int) -> Lists:
