@@ -12,7 +12,7 @@ from cellarbor._analyses.editing.edits import Naming, Rename
 from cellarbor._analyses.naming.pipeline import stored_names
 from cellarbor._io.additions import Additions
 from cellarbor._model.clades import USER, new_accession
-from cellarbor._numerics.taxonomy.thresholds import DISSOLVED, SAME_ACROSS_A_GAP, SAME_POPULATION
+from cellarbor._numerics.taxonomy.thresholds import ALL_BUT_EQUAL, DISSOLVED, SAME_POPULATION
 
 logger = logging.getLogger("cellarbor")
 
@@ -37,20 +37,19 @@ def _between_all_clades(overlap: Overlap) -> np.ndarray:
 def counterparts(overlap: Overlap) -> np.ndarray:
     """For each new clade, the position of the old one that is the same population, or −1.
 
-    Two clades are if each is the other's best match. But a narrowest clade that has only shed or
-    gained a small part stays a narrowest clade, so that most of its cells keep their accession.
+    Two clades are if each is the other's best match. But two narrowest clades that have most of
+    their cells in common go first, as a graded border moves from run to run. More is asked where
+    the rest lies across a gap, or the user has named or made the clade.
     """
     old, new, index = overlap.old.clades, overlap.new.clades, _between_all_clades(overlap)
     best_old, best_new = index.argmax(axis=0), index.argmax(axis=1)
     each = np.arange(len(new))
     is_mutual = (best_new[best_old] == each) & (index[best_old, each] > DISSOLVED)
     found = np.where(is_mutual, best_old, -1)
-    for was, now in np.argwhere((index >= SAME_POPULATION) & np.outer(old.is_tip, new.is_tip)):
-        verdicts = [old.split[best_old[now]], new.split[best_new[was]]]
-        is_firm = (
-            "distinct" in verdicts or old.text("edit")[was] or old.text("split_by")[best_old[now]]
-        )
-        if not is_firm or index[was, now] >= SAME_ACROSS_A_GAP:
+    for was, now in np.argwhere((index > DISSOLVED) & np.outer(old.is_tip, new.is_tip)):
+        is_firm = "distinct" in (old.split[best_old[now]], new.split[best_new[was]])
+        least = SAME_POPULATION if is_firm or old.text("name")[was] else DISSOLVED
+        if index[was, now] >= (ALL_BUT_EQUAL if old.text("edit")[was] else least):
             found[found == was] = -1
             found[now] = was
     return found

@@ -47,9 +47,9 @@ class Overlap:
 
     @cached_property
     def shares(self) -> tuple[np.ndarray, np.ndarray]:
-        """Both tables without the clades that are new or gone, whose cells land anywhere."""
+        """Both tables among the known cells, and without the clades that are new or gone."""
         counts = np.outer(~self.is_gone, ~self.is_new)
-        return self.of_old * counts, self.of_new * counts
+        return _shares(self.of_old, 1) * counts, _shares(self.of_new, 0) * counts
 
 
 def _lacks_a_counterpart(

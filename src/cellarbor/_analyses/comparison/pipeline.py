@@ -10,7 +10,12 @@ from cellarbor._analyses.naming.pipeline import stored_names
 from cellarbor._model.clades import Clades
 from cellarbor._model.result import Result
 from cellarbor._numerics.taxonomy.agreement_subtree import agreeing_tips
-from cellarbor._numerics.taxonomy.thresholds import DISSOLVED, LEAST_LINK, LEAST_RISE
+from cellarbor._numerics.taxonomy.thresholds import (
+    DISSOLVED,
+    LEAST_LINK,
+    LEAST_RISE,
+    SAME_POPULATION,
+)
 
 CHANGES = ("kept", "moved", "split", "merged", "new", "gone")
 _WEIGHT_OF_A_CLADE = 2**16
@@ -76,6 +81,11 @@ def _changes(overlap: Overlap, was: np.ndarray, now: np.ndarray) -> np.ndarray:
     is_split = np.where(has_parts == is_joined, of_new >= of_old, has_parts)
     changes = np.where(is_split, "split", "merged").astype(object)
     index = jaccard(of_old, of_new)
+    old, new = overlap.old.clades, overlap.new.clades
+    is_edited = ~np.isin(old.text("edit")[was], ["", MOVED]) | ~np.isin(
+        new.text("edit")[now], ["", MOVED]
+    )
+    changes[(index >= SAME_POPULATION) & ~is_edited] = "kept"
     changes[~has_parts & ~is_joined & (index > DISSOLVED)] = "kept"
     # A clade that was split or merged has its place where most of it lies.
     links = pd.DataFrame({"was": was, "now": now}).iloc[np.argsort(-index, kind="stable")]
