@@ -9,9 +9,9 @@ import pandas as pd
 from cellarbor._analyses.comparison.overlap import Overlap
 from cellarbor._analyses.editing import results
 from cellarbor._analyses.editing.edits import Naming, Rename
-from cellarbor._analyses.naming.pipeline import stored_names
+from cellarbor._analyses.naming.pipeline import LABEL, MARKER_TABLE, OWN_MARKERS, stored_names
 from cellarbor._io.additions import Additions
-from cellarbor._model.clades import USER, new_accession
+from cellarbor._model.clades import new_accession
 from cellarbor._numerics.taxonomy.thresholds import ALL_BUT_EQUAL, DISSOLVED, SAME_POPULATION
 
 logger = logging.getLogger("cellarbor")
@@ -68,7 +68,7 @@ def inherited(overlap: Overlap, colours: np.ndarray) -> Additions:
         texts["accession"][at] = new_accession(own, "again") if own in taken else own
     additions = results.written(new.key, results.clade_fields(replace(new.clades, **texts)))
     names = stored_names(old).iloc[former[former >= 0]].set_axis(new.clades.index[former >= 0])
-    names = names[(names["name"] != "") & (names["source"] != USER)]
+    names = names[names["source"].isin([LABEL, MARKER_TABLE, OWN_MARKERS])]
     _tell(overlap, former)
     return additions | results.names_after(new, results.extended(new, additions), names)
 

@@ -101,12 +101,10 @@ def best_proposal(
     for branch in filter(is_split.__getitem__, tried):
         side = (place >= branches[branch, 0]) & (place < branches[branch, 1])
         verdict = verdict_on(values, side).verdict
-        found.append(
-            ((verdict, branch == 0 and verdict != UNSUPPORTED, gains[branch]), int(branch))
-        )
+        found.append(((verdict, gains[branch]), int(branch)))
     if plane := _two_means(values):
         side = plane(values)
         verdict = verdict_on(values, side).verdict
         gain = _explained((values - values.mean(axis=0))[side].sum(axis=0), side.sum(), len(side))
-        found.append(((verdict, False, gain if verdict == UNSUPPORTED else 0), plane))
+        found.append(((verdict, gain if verdict == UNSUPPORTED else 0), plane))
     return max(found, key=lambda pair: pair[0])[1] if found else None
