@@ -107,7 +107,9 @@ def _reference(context: Context, side: Side) -> tuple[Result, sp.csr_matrix]:
 def landing_shares(context: Context, source: Side, target: Side) -> np.ndarray:
     """The source's clades × the target's. What a row lacks to 1 came out as unknown."""
     (reference, clade_of_leaf), (sample, tips) = _reference(context, target), source.sample(context)
-    options = Options(integrate=tuple(sample.keys("obs")), threshold=_BARE_MAJORITY)
+    options = Options(
+        integrate=tuple(sample.keys("obs")), threshold=_BARE_MAJORITY, only_places=True
+    )
     found = map_cells(context, checked_request(sample, reference, options)).obs
     leaves = found[fields.LEAF.name(reference.key)]
     is_known = (leaves >= 0) & found[fields.UNKNOWN.name(reference.key)].isna()

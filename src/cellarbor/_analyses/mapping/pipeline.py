@@ -137,6 +137,8 @@ def map_cells(context: Context, request: MapRequest) -> Additions:
     additions |= coordinate_fields(request, atlas, placed)
     unknown = pd.Categorical.from_codes(groups.of_cell, pd.Index(groups.names, dtype=object))
     additions |= fields.additions_of(key, {fields.NOVELTY: novelty, fields.UNKNOWN: unknown})
+    if request.options.only_places:
+        return additions
     additions |= _quality(request, query, clade)
     warn_of_quality(Result(ExtendedDataset(request.query, additions), key))
     found = _account(context, request, query, groups, clade, novelty)

@@ -43,6 +43,8 @@ class Options:
     seed: int = 0
     quality: Mapping[str, Any] = field(default_factory=dict)
     """The settings of quality control."""
+    only_places: bool = False
+    """For a comparison of trees, which needs no names, markers or account."""
 
 
 @dataclass(frozen=True)
