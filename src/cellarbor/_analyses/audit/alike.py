@@ -2,17 +2,28 @@
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
 from cellarbor._analyses.audit.doubt import Doubts
 from cellarbor._io.columns import as_stored
 from cellarbor._numerics.clustering.thresholds import FEWEST_CELLS
-from cellarbor._numerics.mapping.evidence import separation
 
 MOST_AUC = 0.85
 _RIVALS = 5
 # Pairs go by the most that their AUC could be, so that a few cells do not come first by chance.
 _ERRORS = 1.0
 _COLUMNS = {"label": object, "other": object, "n_cells": int, "n_other": int, "auc": float}
+
+
+def _separation(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
+    """The AUC of two labels' cells × (probability of the first, of the second), and its error.
+
+    The error is that of labels that do not differ, which is the largest.
+    """
+    both, n, m = np.vstack([first, second]).astype(float), len(first), len(second)
+    ranks = rankdata((both[:, 1] + 1e-12) / (both[:, 0] + 1e-12))
+    auc = (ranks[n:].sum() - m * (m + 1) / 2) / (n * m)
+    return auc, float(np.sqrt((n + m + 1) / (12 * n * m)))
 
 
 def labels_alike(labels: pd.Categorical, found: Doubts) -> pd.DataFrame:
@@ -28,7 +39,7 @@ def labels_alike(labels: pd.Categorical, found: Doubts) -> pd.DataFrame:
         pairs |= {(min(label, rival), max(label, rival)) for rival in rivals if rival != label}
     rows = []
     for one, other in sorted(pairs):
-        auc, error = separation(by_label[one][:, [one, other]], by_label[other][:, [one, other]])
+        auc, error = _separation(by_label[one][:, [one, other]], by_label[other][:, [one, other]])
         if (most := auc + _ERRORS * error) < MOST_AUC:
             rows.append((most, [names[one], names[other], sizes[one], sizes[other], auc]))
     ordered = [row for _, row in sorted(rows, key=lambda pair: pair[0])]

@@ -24,7 +24,6 @@ from cellarbor._engine.stage import Stage, Step
 from cellarbor._io.blocks import row_blocks
 from cellarbor._io.fingerprints import array_key
 from cellarbor._model.result import Result
-from cellarbor._numerics.mapping.evidence import doubts
 
 _MOST_KEPT = 40_000
 _MOST_VALUES_KEPT = 20_000_000
@@ -44,9 +43,17 @@ class Doubts:
     """Those cells × labels."""
 
 
+def _doubts(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The best rival's share of its own and the label's probability: above a half, it wins."""
+    each, others = np.arange(len(labels)), probabilities.copy()
+    others[each, labels] = 0
+    rival = others.max(axis=1)
+    return rival / (rival + probabilities[each, labels] + 1e-12)
+
+
 def _judged(found: np.ndarray, labels: np.ndarray, is_kept: np.ndarray) -> Arrays:
     return {
-        "doubt": doubts(found, labels).astype(np.float32),
+        "doubt": _doubts(found, labels).astype(np.float32),
         "suggestion": found.argmax(axis=1).astype(np.int32),
         "probabilities": found[is_kept].astype(np.float32),
     }

@@ -1,1 +1,1 @@
-"""Placing new cells on a finished tree."""
+"""Reference mapping: places new cells on a finished tree."""

@@ -1,4 +1,4 @@
-"""The reference as tasks read it: its cells, and what each hands on to a new neighbour."""
+"""Indexes the reference's cells, with the clade, state and coordinates of each."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Shifts for a new batch that holds few types, as a sorted sample does.
+"""Batch transfer: the correction of a new batch that holds few types, as a sorted sample does.
 
 Its own fit cannot tell a batch effect from its choice of cells, and slides it towards the middle
 of its relatives. So it takes the shifts of the reference's batch that suits it best, or none.
@@ -10,13 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from cellarbor._model.correction import Correction
+from cellarbor._numerics.mapping import thresholds
 
 OWN = -1
-# A batch covers a cluster in full if it has a third of the cells there that the reference has.
-_FULL_COVER = 3
-_NARROW_COVER = 0.5
-# Sliding brings cells up to a tenth nearer to the reference. A new technology's shift does more.
-_CLEARLY_NEARER = 0.88
 _LENDERS_TRIED = 15
 _CELLS_JUDGED = 200
 
@@ -43,8 +39,8 @@ def choose_lenders(
 ) -> np.ndarray:
     mass = own.sums(embedding, batch).mass
     shares = mass / np.maximum(mass.sum(axis=1, keepdims=True), 1e-30)
-    cover = np.minimum(_FULL_COVER * shares, reference.clusters.shares).sum(axis=1)
-    is_narrow = (cover < _NARROW_COVER) | own.shifts.is_lone
+    cover = np.minimum(thresholds.FULL_COVER * shares, reference.clusters.shares).sum(axis=1)
+    is_narrow = (cover < thresholds.NARROW_COVER) | own.shifts.is_lone
     lenders, no_shift = np.full(len(mass), OWN), len(reference.shifts.overall)
     for number in np.intersect1d(np.flatnonzero(is_narrow), batch):
         cells = embedding[batch == number]
@@ -54,6 +50,6 @@ def choose_lenders(
         for lender in np.argsort(unlike, kind="stable")[:_LENDERS_TRIED]:
             places[lender] = reference.apply(cells, np.full(len(cells), lender))
         costs = {lender: distance_to_reference(there) for lender, there in places.items()}
-        costs[OWN] /= _CLEARLY_NEARER
+        costs[OWN] /= thresholds.CLEARLY_NEARER
         lenders[number] = min(costs, key=costs.__getitem__)
     return lenders

@@ -1,27 +1,25 @@
-"""What a sample of a query shows: its batches' shifts, and where it leaves the reference."""
+"""Fits a query's batch correction, residual axes and novelty, on a sample of its cells."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from cellarbor._analyses.mapping.batch_transfer import choose_lenders, with_borrowed
 from cellarbor._model.correction import Correction
 from cellarbor._model.metric import searchable
 from cellarbor._numerics.knn.brute_force import Lists
-from cellarbor._numerics.mapping.novelty import Anchors, Displacements, K, measure_displacements
+from cellarbor._numerics.mapping import thresholds
+from cellarbor._numerics.mapping.novelty import Anchors, Displacements, measure_displacements
 from cellarbor._numerics.mapping.residuals import (
-    FEWEST_CELLS_FOR_AN_EFFECT,
     Residuals,
     fit_residuals,
     gene_gains,
 )
+from cellarbor._numerics.mapping.shared_types import GroupMeans, SharedTypes, shared_types
 from cellarbor._numerics.mapping.votes import neighbor_means
-
-_ROUNDS = 3
-# Of the reference's variance. Within one type, a gene's slope would only follow each cell's noise.
-_VARIED = 0.25
 
 
 @dataclass(frozen=True)
@@ -61,34 +59,41 @@ class Calibration:
         """`reference` is a sample of its embedding. Without `clusters`, no cell is moved.
 
         A new type must not pass for a batch effect. So each round fits the effects again, on the
-        cells that the round before has found to be known.
+        cells that the round before has found to be known, and the first on the shared types.
         """
         anchors, rng = Anchors.of(searchable(reference, metric), seed), np.random.default_rng(seed)
         batch, n_batches = query.batch, query.levels.shape[1]
-        is_known, correction, places = np.ones(len(batch), bool), None, query.embedding
+        shared = _shared_types(query, reference, seed)
+        is_known, correction, places = shared.is_shared, None, query.embedding
 
         def nearest(embedding: np.ndarray) -> Lists:
-            return anchors.regions.search(searchable(embedding, metric), anchors.points, K)
+            return anchors.regions.search(
+                searchable(embedding, metric), anchors.points, thresholds.K
+            )
 
-        for number in range(_ROUNDS):
+        for number in range(thresholds.CALIBRATION_ROUNDS):
             if clusters:
                 correction = _corrected_by(query, is_known, clusters)
                 if number == 0:
+                    known = places[is_known], batch[is_known]
                     lenders = choose_lenders(
-                        correction, clusters, places, batch, lambda at: nearest(at)[1].mean()
+                        correction, clusters, *known, lambda at: nearest(at)[1].mean()
                     )
                 correction = with_borrowed(correction, clusters, lenders)
                 places = correction.apply(query.embedding, batch)
             if correction and number == 0:
                 # Of a batch that may be all of one new type, nothing is known yet.
-                is_known = ~correction.shifts.is_lone[batch]
+                is_known = is_known & (~correction.shifts.is_lone[batch] | (shared.effect > 0))
             near = nearest(places)[0]
             residuals, along = Residuals.none(places.shape[1], n_batches), places[:, :0]
             if query.values is not None:
                 gains = np.ones(len(query.axes))
-                if number > 0 and is_known.sum() >= FEWEST_CELLS_FOR_AN_EFFECT:
+                if number > 0 and is_known.sum() >= thresholds.FEWEST_CELLS_FOR_AN_EFFECT:
                     expected = neighbor_means(reference, near[is_known])
-                    if expected.var(axis=0).sum() > _VARIED * reference.var(axis=0).sum():
+                    if (
+                        expected.var(axis=0).sum()
+                        > thresholds.VARIED_FOR_GAINS * reference.var(axis=0).sum()
+                    ):
                         gains = gene_gains(query.values[is_known], expected, query.axes)
                 cells = query.values, places, batch, n_batches, is_known
                 residuals = fit_residuals(
@@ -96,7 +101,9 @@ class Calibration:
                 )
                 along = query.values @ residuals.axes if residuals.axes.size else along
             points = extended(places, residuals.of(along, places, batch), metric)
-            displacements, is_known = measure_displacements(anchors, points, near, seed)
+            unit = np.linalg.norm(places, axis=1) + 1e-30 if metric == "cosine" else 1
+            in_units = replace(shared, effect=shared.effect / unit)
+            displacements, is_known = measure_displacements(anchors, points, near, in_units, seed)
         return cls(correction, residuals, displacements)
 
     def as_arrays(self) -> dict[str, Any]:
@@ -117,6 +124,28 @@ class Calibration:
             Residuals(**part("residuals")),
             Displacements.from_arrays(part("displacements")),
         )
+
+
+def _shared_types(query: QuerySample, reference: np.ndarray, seed: int) -> SharedTypes:
+    batch, points, values = query.batch, query.embedding, query.values
+    found = SharedTypes(np.ones(len(batch), bool), np.zeros(len(batch)))
+    if values is not None:  # New types may differ from each other only beyond the reference's axes.
+        cells = values, points, batch, query.levels.shape[1], found.is_shared
+        gains, rng = np.ones(len(query.axes)), np.random.default_rng(seed)
+        residuals = fit_residuals(*cells, means=query.means, axes=query.axes, gains=gains, rng=rng)
+        if residuals.axes.size:
+            points = np.hstack([points, residuals.of(values @ residuals.axes, points, batch)])
+    for rows in pd.Series(batch).groupby(batch).indices.values():
+        if len(rows) < 2 * thresholds.CELLS_IN_A_GROUP:
+            continue
+        groups = GroupMeans.of(points[rows], (points if values is None else values)[rows], seed)
+        if values is not None:
+            places = (groups.means - query.means) @ query.axes
+            beyond = groups.means - query.means - places @ query.axes.T
+            groups = replace(groups, means=np.hstack([places, beyond]))
+        own = shared_types(groups, reference)
+        found.is_shared[rows], found.effect[rows] = own.is_shared, own.effect
+    return found
 
 
 def _corrected_by(query: QuerySample, cells: np.ndarray, clusters: Correction) -> Correction:

@@ -1,4 +1,4 @@
-"""The fields that a mapped cell shares with the cells of a run."""
+"""Builds the stored fields that mapped cells share with the cells of a run."""
 
 from dataclasses import replace
 from typing import Any

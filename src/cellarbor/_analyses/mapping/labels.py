@@ -1,4 +1,4 @@
-"""Handing the reference's labels on to the query."""
+"""Label transfer from the reference to the query."""
 
 from dataclasses import dataclass
 
@@ -16,9 +16,7 @@ from cellarbor._engine.stage import Stage
 from cellarbor._io.additions import Additions
 from cellarbor._model import fields
 from cellarbor._model.result import Result
-
-# A clade has no label if its cells are this much less often labelled than the reference's.
-_HARDLY_LABELLED = 0.1
+from cellarbor._numerics.mapping import thresholds
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ def _has_labels(reference: Result, labels: pd.Categorical) -> np.ndarray:
     labelled, sizes = counts[:, :-1].sum(axis=1), counts.sum(axis=1)
     expected = sizes * labelled[0] / sizes[0]
     # Where few cells are labelled at all, a small clade may have none by chance.
-    return np.append((labelled >= _HARDLY_LABELLED * expected) | (expected < 3), False)
+    return np.append((labelled >= thresholds.HARDLY_LABELLED * expected) | (expected < 3), False)
 
 
 def label_fields(

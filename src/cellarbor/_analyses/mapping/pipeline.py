@@ -84,7 +84,11 @@ def _account(
         cause = (
             "its embedding is not the reference's" if request.config.rep else "it is another tissue"
         )
-        logger.warning("most of the query's cells are unknown; perhaps %s", cause)
+        logger.warning(
+            "most of the query's cells are unknown; perhaps %s, or it has only one of the "
+            "reference's types and a large batch effect",
+            cause,
+        )
     return Mapping(
         reference=Path(reference.dataset.name).name,
         n_cells=len(clade),

@@ -1,4 +1,4 @@
-"""Every cell of the query, block by block: embedded, corrected, and set among its neighbours."""
+"""Embeds, corrects and places every cell of the query among its neighbours, block by block."""
 
 from dataclasses import dataclass
 
@@ -17,10 +17,8 @@ from cellarbor._engine.stage import Stage, Step
 from cellarbor._io.matrix import ReadByWorkers, Readers, readers, with_labels
 from cellarbor._model.clades import Clades
 from cellarbor._numerics.knn.brute_force import Lists
-from cellarbor._numerics.mapping import places, votes
+from cellarbor._numerics.mapping import places, thresholds, votes
 
-# A cell is one of the reference's if it is this much nearer to it than to its last neighbour.
-_SAME_CELL = 1e-3
 PLACING = Step("placing", 1, lambda size: 80 * size.block * (size.width + VOTERS))
 
 
@@ -66,7 +64,7 @@ class Placer:
 
     def _state(self, index: np.ndarray, distance: np.ndarray) -> Arrays:
         nodes = self.atlas.node.read()[index]
-        is_same = distance[:, 0] <= _SAME_CELL * distance[:, -1]
+        is_same = distance[:, 0] <= thresholds.SAME_CELL * distance[:, -1]
         return {
             "nodes": nodes,
             "states": self.atlas.state.read()[index],

@@ -1,4 +1,4 @@
-"""Opens a query, and fits its batch correction and its novelty on a sample of its cells."""
+"""Opens a query, and runs the stage that calibrates on a sample of its cells."""
 
 import logging
 from collections.abc import Callable
@@ -35,7 +35,7 @@ _CELLS_OF_A_BATCH = 500
 _FEWEST_SAMPLED, _MOST_SAMPLED = 10_000, 50_000
 _MOST_SAMPLED_VALUES = 2**27
 _NAMES_LISTED = 10
-CALIBRATION = Step("calibration", 2, lambda size: 4 * _MOST_SAMPLED_VALUES)
+CALIBRATION = Step("calibration", 3, lambda size: 4 * _MOST_SAMPLED_VALUES)
 
 
 @dataclass(frozen=True)

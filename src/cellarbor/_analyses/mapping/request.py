@@ -1,4 +1,4 @@
-"""What is to be mapped onto what, with every refusal that needs no workers."""
+"""Checks the query, the reference and the options, before any worker starts."""
 
 import logging
 from collections.abc import Mapping

@@ -1,9 +1,11 @@
-"""The cells that the reference lacks: their groups, each with its place and its markers."""
+"""Clusters the unknown cells, and finds each group's place on the tree and its markers."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
 
 from cellarbor._analyses.mapping.atlas import Sampled
 from cellarbor._analyses.mapping.calibration import extended
@@ -18,9 +20,10 @@ from cellarbor._io.columns import as_stored
 from cellarbor._io.fingerprints import array_key
 from cellarbor._model.clades import ROOT, Clades
 from cellarbor._model.metric import searchable
-from cellarbor._numerics.clustering.subclustering import LDARule
+from cellarbor._numerics.clustering.split_test import DISTINCT
+from cellarbor._numerics.clustering.subclustering import Cells, LDARule, divide
 from cellarbor._numerics.kmeans import indicator
-from cellarbor._numerics.mapping.new_groups import closest_relative, distinct_groups
+from cellarbor._numerics.mapping.thresholds import CLEARLY_CLOSER
 
 _CELLS_DIVIDED = 4000
 UNKNOWN = Step("unknown", 1, lambda size: 24 * size.block * size.width + 12_000 * _CELLS_DIVIDED)
@@ -42,8 +45,35 @@ class Groups:
         return [f"U{number + 1}" for number in range(len(self.beside))]
 
 
+def _distinct_groups(points: np.ndarray, rng: np.random.Generator) -> LDARule:
+    """By the tests of a run. Groups without a gap between them stay one."""
+    points = rng.permutation(points)
+    division = divide(Cells(points, points), True, rng)
+    if division.assigner is None:
+        return LDARule(np.zeros((points.shape[1], 1)), np.zeros(1), np.zeros(1, int))
+    touching = sp.lil_matrix((division.n_groups,) * 2)
+    for pair, boundary in division.boundaries.items():
+        touching[pair] = boundary.verdict != DISTINCT
+    joined, rule = connected_components(touching, directed=False)[1], division.assigner
+    return LDARule(rule.weights, rule.offsets, joined[rule.group_of_part])
+
+
+def _closest_relative(
+    mean: np.ndarray, means: np.ndarray, is_tip: np.ndarray, parent: np.ndarray, sister: np.ndarray
+) -> int:
+    """The clade whose sister a group with this mean would be. `means` are NaN for empty clades.
+
+    From the nearest tip it rises until it is clearly nearer to a clade than that clade's sister.
+    """
+    to_group, to_sister = (np.linalg.norm(means - other, axis=1) for other in (mean, means[sister]))
+    clade = int(np.nanargmin(np.where(is_tip, to_group, np.nan)))
+    while parent[clade] >= 0 and not to_group[clade] < CLEARLY_CLOSER * to_sister[clade]:
+        clade = parent[clade]
+    return int(clade)
+
+
 def _rule(points: np.ndarray, seed: int) -> Arrays:
-    return vars(distinct_groups(points, np.random.default_rng([seed, 22])))
+    return vars(_distinct_groups(points, np.random.default_rng([seed, 22])))
 
 
 def _assigned(
@@ -73,7 +103,9 @@ def _places(
     centres = sums / np.where(totals > 0, totals, np.nan)
     beside, closest = np.empty((2, len(means)), int)
     for group, mean in enumerate(means):
-        beside[group] = closest_relative(mean, centres, clades.is_tip, clades.parent, clades.sister)
+        beside[group] = _closest_relative(
+            mean, centres, clades.is_tip, clades.parent, clades.sister
+        )
         inside = np.flatnonzero((tips >= beside[group]) & (tips < clades.end[beside[group]]))
         closest[group] = inside[np.linalg.norm(points[inside] - mean, axis=1).argmin()]
     return beside, closest

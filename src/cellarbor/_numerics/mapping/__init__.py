@@ -1,1 +1,1 @@
-"""The mathematics of placing new cells among known ones."""
+"""The numerics of reference mapping and label transfer."""

@@ -1,4 +1,4 @@
-"""A cell's label, from its neighbours' votes and a logistic regression on the embedding.
+"""Label transfer by neighbours' votes and a logistic regression on the embedding.
 
 The regression pools the evidence of all cells, which tells close types apart. The votes follow
 types that are curved or scattered. Cells that were held out decide how much each counts.
@@ -12,14 +12,11 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import softmax
 
+from cellarbor._numerics.mapping import thresholds
+
 N_FOLDS = 3
-# Close types differ along minor components, so these are raised part of the way to the others.
-_WHITENING = 0.5
-_INVERSE_PENALTY = 0.3
 _ROUNDS = 100
 _LINEAR_SHARES = np.linspace(0.1, 0.9, 9)
-# No cell counts as more surprising than this, so that wrong labels do not choose the share.
-_LEAST_PROBABILITY = 0.01
 _NEVER = -1e4
 
 
@@ -35,12 +32,12 @@ def _regression(
     if len(present) < 2:
         return found
     centre, spread = points.mean(axis=0), points.std(axis=0)
-    unit = np.maximum(spread, 1e-3 * spread.max() + 1e-12) ** _WHITENING
+    unit = np.maximum(spread, 1e-3 * spread.max() + 1e-12) ** thresholds.WHITENING
     unit *= max(np.sqrt(np.mean((spread / unit) ** 2)), 1e-12)
     # It also warns when most labels are those of a single cell.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         warnings.simplefilter("ignore", ConvergenceWarning)
-        fitted = LogisticRegression(C=_INVERSE_PENALTY, max_iter=_ROUNDS, tol=3e-4)
+        fitted = LogisticRegression(C=thresholds.INVERSE_PENALTY, max_iter=_ROUNDS, tol=3e-4)
         fitted.fit((points - centre) / unit, labels, weights / weights.mean())
     slopes, columns = fitted.coef_.T / unit[:, None], present[-len(fitted.coef_) :]
     found[:, columns] = np.vstack([slopes, fitted.intercept_ - centre @ slopes])
@@ -85,7 +82,7 @@ class Labeller:
 
         def fitness(share: np.ndarray) -> float:
             own = _mixed(linear, voted, share)[each, labels]
-            return weights @ np.log(own + _LEAST_PROBABILITY)
+            return weights @ np.log(own + thresholds.LEAST_PROBABILITY)
 
         share = max(_LINEAR_SHARES, key=fitness)
         is_right = _mixed(linear, voted, share).argmax(axis=1) == labels

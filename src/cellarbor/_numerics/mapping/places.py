@@ -1,4 +1,4 @@
-"""A new cell's place in the ball and on the disk, from those of its neighbours."""
+"""A mapped cell's coordinates in the ball and on the disk, as means of its neighbours'."""
 
 import numpy as np
 

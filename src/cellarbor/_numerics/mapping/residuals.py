@@ -1,4 +1,4 @@
-"""What a query expresses beyond the reference's axes, once its own technology is allowed for.
+"""Residual PCA: what a query expresses beyond the reference's axes and its batch effect.
 
 A type that the reference lacks differs in genes that did not vary there, and so its principal
 components hardly see it. The residuals do. But they also hold the query's batch effect, which
@@ -12,18 +12,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._numerics.kmeans import indicator
+from cellarbor._numerics.mapping import thresholds
 
-EXTRA_AXES = 10
-# With fewer, an axis would follow the noise of single cells.
-_CELLS_FOR_AN_AXIS = 30
-# In a smaller query, an axis of pure noise spreads its cells as far as a new type would.
-_CELLS_FOR_FULL_TRUST = 400
 _SPARE_AXES = 6
 _POWER_ROUNDS = 2
-# A gene's slope is believed as far as its evidence outweighs this many cells' noise.
-_SLOPE_RIDGE = 10
-_LEAST_GAIN, _MOST_GAIN = 0, 3
-FEWEST_CELLS_FOR_AN_EFFECT = 30
 
 
 @dataclass(frozen=True)
@@ -53,7 +45,11 @@ def gene_gains(values: sp.csr_matrix, expected: np.ndarray, axes: np.ndarray) ->
     xy = np.einsum("gi,gi->g", axes, values.T @ centred)
     sums, squares = (np.asarray(v.sum(axis=0, dtype=float))[0] for v in (values, values.power(2)))
     noise = np.maximum(squares - sums**2 / len(expected) - 2 * xy + xx, 0) / len(expected)
-    return np.clip(1 + (xy - xx) / (xx + _SLOPE_RIDGE * noise + 1e-12), _LEAST_GAIN, _MOST_GAIN)
+    return np.clip(
+        1 + (xy - xx) / (xx + thresholds.GAIN_RIDGE * noise + 1e-12),
+        thresholds.LEAST_GAIN,
+        thresholds.MOST_GAIN,
+    )
 
 
 def fit_residuals(
@@ -69,7 +65,11 @@ def fit_residuals(
     rng: np.random.Generator,
 ) -> Residuals:
     """`means` and `axes` are the reference's. No cells × genes array is made."""
-    n_extra = min(EXTRA_AXES, len(axes) - axes.shape[1], len(embedding) // _CELLS_FOR_AN_AXIS)
+    n_extra = min(
+        thresholds.EXTRA_AXES,
+        len(axes) - axes.shape[1],
+        len(embedding) // thresholds.CELLS_FOR_AN_AXIS,
+    )
     if n_extra < 1:
         return Residuals.none(axes.shape[1], n_batches)
     loadings, spanned = axes * gains[:, None], np.linalg.qr(axes)[0]
@@ -77,8 +77,12 @@ def fit_residuals(
 
     # A batch with few known cells takes the offset of all known cells, if those are enough.
     counts = np.bincount(batch[is_known], minlength=n_batches)
-    has_own = counts >= FEWEST_CELLS_FOR_AN_EFFECT
-    pooled = is_known / max(is_known.sum(), 1) * (is_known.sum() >= FEWEST_CELLS_FOR_AN_EFFECT)
+    has_own = counts >= thresholds.FEWEST_CELLS_FOR_AN_EFFECT
+    pooled = (
+        is_known
+        / max(is_known.sum(), 1)
+        * (is_known.sum() >= thresholds.FEWEST_CELLS_FOR_AN_EFFECT)
+    )
     averaging = members.multiply(
         (is_known * has_own[batch] / np.maximum(counts, 1)[batch])[:, None]
     )
@@ -107,6 +111,6 @@ def fit_residuals(
     _, spreads, turn = np.linalg.svd(along(directions)[0], full_matrices=False)
     # The spare axes show how far noise alone reaches.
     signal = np.sqrt(1 - np.minimum(spreads[-1] / np.maximum(spreads[:n_extra], 1e-30), 1) ** 2)
-    trust = np.maximum(signal, min(np.sqrt(len(embedding) / _CELLS_FOR_FULL_TRUST), 1))
+    trust = np.maximum(signal, min(np.sqrt(len(embedding) / thresholds.CELLS_FOR_FULL_TRUST), 1))
     directions = directions @ turn[:n_extra].T * trust
     return Residuals(directions, loadings.T @ directions, along(directions)[1] + means @ directions)

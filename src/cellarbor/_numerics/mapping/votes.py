@@ -1,13 +1,11 @@
-"""What a cell's neighbours say of it: its label, its clade and its first step."""
+"""Weighted kNN votes, for a mapped cell's label, its clade and its first step."""
 
 import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._numerics.diffusion.graph import bandwidths
+from cellarbor._numerics.mapping import thresholds
 
-# In 50 dimensions all neighbours are about equally far, so even this power is mild. It lets a
-# neighbour that is all but the same cell decide alone.
-_POWER = 4
 _NEAREST_SHARE = 1e-3
 
 
@@ -15,7 +13,7 @@ def vote_weights(distance: np.ndarray) -> np.ndarray:
     """Rows that sum to 1. An infinite distance gets no vote; a row of nothing else gets none."""
     farthest = np.where(np.isfinite(distance), distance, 0).max(axis=1, keepdims=True)
     unit = np.maximum(farthest.astype(float), 1e-30)
-    weights = np.maximum(distance / unit, _NEAREST_SHARE) ** -_POWER
+    weights = np.maximum(distance / unit, _NEAREST_SHARE) ** -thresholds.VOTE_POWER
     return weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
 
 
