@@ -111,6 +111,20 @@ def anndatas(draw):
     return adata
 
 
+def plain_text(table):
+    """The text of pandas 3 is written in a form that R reads, and may come back as objects."""
+
+    def plain(values):
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            return values.cat.rename_categories(plain(values.cat.categories))
+        return values.astype(object) if str(values.dtype) == "str" else values
+
+    table = table.set_axis(plain(table.index)).set_axis(plain(table.columns), axis=1)
+    for name, values in list(table.items()):
+        table[name] = plain(values)
+    return table
+
+
 def assert_same(found, expected):
     assert type(found) is type(expected) or isinstance(expected, Mapping | np.ndarray | np.generic)
     if isinstance(expected, anndata.AnnData):
@@ -120,7 +134,7 @@ def assert_same(found, expected):
         for name in ("X", "var", "varm") if expected.raw is not None else ():
             assert_same(getattr(found.raw, name), getattr(expected.raw, name))
     elif isinstance(expected, pd.DataFrame):
-        pd.testing.assert_frame_equal(found, expected, check_exact=True)
+        pd.testing.assert_frame_equal(plain_text(found), plain_text(expected), check_exact=True)
     elif isinstance(expected, Mapping):
         assert set(found) == set(expected)
         for key in expected:

@@ -21,7 +21,8 @@ def as_categories(column: pd.Series) -> pd.Categorical:
 
 def labels_in(dataset: Dataset, column: str) -> pd.Categorical:
     labels = as_categories(dataset.column(column))
-    return labels.remove_categories([name for name in _NO_LABEL if name in labels.categories])
+    labels = labels.remove_categories([name for name in _NO_LABEL if name in labels.categories])
+    return labels.copy()  # pandas 3 may give codes that cannot be written to
 
 
 def as_stored(table: pd.DataFrame) -> pd.DataFrame:
