@@ -1,4 +1,4 @@
-"""What a task adds to a data set, before it is written."""
+"""The fields that a task adds to a data set, and the data set with them added."""
 
 from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass, field

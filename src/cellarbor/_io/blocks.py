@@ -1,4 +1,4 @@
-"""How rows are cut into blocks."""
+"""Splitting rows into blocks, whose size depends only on the data."""
 
 _FEWEST_BLOCK_ROWS = 4096
 _MOST_BLOCK_ROWS = 131_072

@@ -1,4 +1,4 @@
-"""One view of the cells wherever they lie, and that view of an AnnData in memory."""
+"""The `Dataset` interface to cells in a file or in memory, and its form for an AnnData."""
 
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches

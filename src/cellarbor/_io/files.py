@@ -1,4 +1,4 @@
-"""Writing files so that a reader sees the old one or the whole new one, and inputs stay safe."""
+"""Writing files atomically, and checking that an output harms no input."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Short names for content, which change when it does."""
+"""Hashing settings and arrays (xxHash), for the keys of stored work."""
 
 import json
 from typing import Any

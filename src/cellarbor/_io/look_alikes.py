@@ -1,4 +1,4 @@
-"""Names that are most likely one name, mistyped."""
+"""Warning of names that differ only in letter case or punctuation."""
 
 import logging
 import unicodedata

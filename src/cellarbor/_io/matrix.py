@@ -1,4 +1,4 @@
-"""Matrices that are read by rows, wherever they lie."""
+"""The `Matrix` interface for reading blocks of rows, with stacked and converted matrices."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Finding the damage in the input files that would otherwise show only in the result."""
+"""Checking the input files for damage before a run starts."""
 
 import logging
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""What a user can say about how the input files are to be read."""
+"""Options for reading the input: modality, sample names and the layout of an edge list."""
 
 from dataclasses import dataclass
 

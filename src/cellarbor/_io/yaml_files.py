@@ -1,4 +1,4 @@
-"""Settings files: YAML read without its surprises, checked against a schema."""
+"""Reading YAML settings, and validating them against a pydantic model."""
 
 import difflib
 import re

@@ -27,8 +27,7 @@ from cellarbor._io.anndata.writing import write_small
 from cellarbor._io.dataset import HeldDataset
 from cellarbor._io.features import gene_names
 from cellarbor._io.joining.columns import join_column
-from cellarbor._io.joining.sample_names import sample_names
-from cellarbor._io.joining.stacked_dataset import StackedDataset
+from cellarbor._io.joining.stacked_dataset import StackedDataset, sample_names
 from cellarbor._io.matrix import dense
 from cellarbor._io.opening import open_dataset
 

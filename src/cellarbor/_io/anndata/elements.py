@@ -1,4 +1,4 @@
-"""What an element of an AnnData file is, and its value, whichever program wrote it."""
+"""Reading the type, shape and value of an AnnData element, whichever program wrote it."""
 
 import warnings
 from typing import Any

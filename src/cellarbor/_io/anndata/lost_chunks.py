@@ -1,4 +1,4 @@
-"""Telling a lost zarr chunk from one that was left out because it holds only zeros."""
+"""Detecting missing zarr chunks, which would otherwise be read as zeros."""
 
 import zipfile
 from collections.abc import Callable

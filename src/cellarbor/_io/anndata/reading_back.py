@@ -1,4 +1,4 @@
-"""Whether an AnnData file opens, found without holding any of its large matrices."""
+"""Validating an AnnData file without loading its large matrices."""
 
 from collections.abc import Collection, Iterator
 from pathlib import Path

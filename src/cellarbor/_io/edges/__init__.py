@@ -1,1 +1,1 @@
-"""The parts of reading an edge list. Each refuses a doubt, naming the option that ends it."""
+"""Reading a graph from an edge list."""

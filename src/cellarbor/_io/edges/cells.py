@@ -1,4 +1,4 @@
-"""The rows of an edge list, split into cells, and whether the first is a header."""
+"""Splitting the lines of an edge list into fields, and detecting its header."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Which columns of an edge list hold the two ends and the weight."""
+"""Choosing the source, target and weight columns of an edge list."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""The weights of an edge list, with either decimal mark."""
+"""Parsing the weights of an edge list, with a decimal point or comma."""
 
 import math
 import re

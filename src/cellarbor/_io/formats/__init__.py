@@ -1,1 +1,1 @@
-"""The formats other than AnnData that cells come in."""
+"""Readers of Cell Ranger, Matrix Market, loom and MuData files."""

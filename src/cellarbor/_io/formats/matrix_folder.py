@@ -1,4 +1,4 @@
-"""A Matrix Market file with the tables that name its cells and genes, either way round."""
+"""Reading a Matrix Market file with its tables of cells and genes, either way round."""
 
 import csv
 import io

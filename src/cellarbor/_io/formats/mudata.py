@@ -1,4 +1,4 @@
-"""One modality of a MuData file, with the annotations that all modalities share."""
+"""Reading one modality of a MuData file, with the annotations that all modalities share."""
 
 import logging
 import warnings

@@ -1,4 +1,4 @@
-"""Finding the node that a cell's label names."""
+"""Matching cells' labels to the nodes of a hierarchy."""
 
 import re
 import unicodedata

@@ -1,4 +1,4 @@
-"""Newick, in and out."""
+"""Reading and writing trees in Newick format."""
 
 import re
 from collections.abc import Sequence

@@ -1,5 +1,6 @@
 """Reading a hierarchy from whichever form its makers published."""
 
+import io
 import re
 from collections.abc import Sequence
 from os import PathLike
@@ -7,17 +8,40 @@ from pathlib import Path
 
 from cellarbor._errors import InputError
 from cellarbor._io.hierarchy.from_tables import read_hierarchy_table
-from cellarbor._io.hierarchy.model import Hierarchy
+from cellarbor._io.hierarchy.model import Hierarchy, check_size
 from cellarbor._io.hierarchy.nested_json import read_nested_json
 from cellarbor._io.hierarchy.newick import read_newick
-from cellarbor._io.hierarchy.obo import read_obo
 from cellarbor._io.look_alikes import warn_of_look_alikes
 from cellarbor._io.tables.sheets import WORKBOOK_SUFFIXES
 from cellarbor._io.text import read_text
 
 FORMATS = ("levels", "parents", "paths", "newick", "obo", "json")
-_READERS = {"newick": read_newick, "obo": read_obo, "json": read_nested_json}
 _NEWICK_SUFFIXES = (".nwk", ".newick", ".tre", ".tree", ".nw", ".nh")
+
+
+def _read_obo(path: Path) -> Hierarchy:
+    """An ontology, by its is_a edges."""
+    import obonet
+
+    text = read_text(path)
+    check_size(text.count("[Term]"))
+    try:
+        terms = dict(obonet.read_obo(io.StringIO(text, newline=None)).nodes(data=True))
+    except (ValueError, KeyError, IndexError) as error:
+        raise InputError(f"{path} is not valid OBO: {str(error)[:200]}") from None
+    if not terms:
+        raise InputError(f"{path} holds no [Term]")
+    # Parents from other ontologies are mentioned but not defined; they would join unrelated terms.
+    terms = {term: tags for term, tags in terms.items() if tags}
+    position = {term: at for at, term in enumerate(terms)}
+    return Hierarchy(
+        [tags.get("name", term) for term, tags in terms.items()],
+        [{position[p]: 1.0 for p in tags.get("is_a", []) if p in terms} for tags in terms.values()],
+        [(term, *tags.get("alt_id", [])) for term, tags in terms.items()],
+    )
+
+
+_READERS = {"newick": read_newick, "obo": _read_obo, "json": read_nested_json}
 
 
 def _text_format(path: Path) -> str | None:

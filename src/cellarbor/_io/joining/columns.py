@@ -1,4 +1,4 @@
-"""One column from the columns of several files, as `anndata.concat` joins them."""
+"""Concatenating an obs column of several files, as `anndata.concat` does."""
 
 import warnings
 from collections.abc import Sequence

@@ -1,7 +1,9 @@
-"""Several files as one atlas."""
+"""Concatenating several files into one `Dataset`, with matched genes and named samples."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +13,39 @@ from cellarbor._errors import InputError
 from cellarbor._io.dataset import Dataset
 from cellarbor._io.features import shared_features
 from cellarbor._io.joining.columns import as_text, join_column
-from cellarbor._io.joining.sample_names import file_names, sample_names
 from cellarbor._io.matrix import Matrix, StackedMatrix
 
 FILE_COLUMN = "input_file"
 SAMPLE_COLUMN = "sample"
+
+
+_SUFFIXES = re.compile(r"(\.(h5ad|h5mu|h5|loom|zarr|zip|mtx|gz))+$", re.IGNORECASE)
+# Cell Ranger and its peers give the files and folders of every sample these names.
+_OF_EVERY_SAMPLE = re.compile(
+    r"^(outs|count|filtered|raw|Gene(Full\w*)?|(DGE|counts)_(un)?filtered|DGE|alevin|af_quant"
+    r"|quants_mat|cells_x_genes.*|(binned|segmented)_outputs|square_\d+um|all-sample|all-well)$"
+    r"|[._-]?Solo\.out$|(^|[._-])(sample_)?((filtered|raw)_)?"
+    r"((feature|gene)_(bc|cell)_|cell_feature_|count_)?matri(x|ces)(_h5)?$"
+)
+
+
+def file_names(paths: Sequence[Path]) -> list[str]:
+    paths = [path.parent if path.name.startswith("matrix.mtx") else path for path in paths]
+    names = [path.name for path in paths]
+    return names if len(set(names)) == len(names) else list(map(str, paths))
+
+
+def sample_names(paths: Sequence[Path]) -> list[str]:
+    """The last part of each path that tells it from the others."""
+    for names in zip(*map(_telling_parts, paths), strict=False):
+        if len(set(names)) == len(paths):
+            return list(names)
+    return file_names(paths)
+
+
+def _telling_parts(path: Path) -> list[str]:
+    parts = (_OF_EVERY_SAMPLE.sub("", _SUFFIXES.sub("", part)) for part in reversed(path.parts))
+    return list(filter(None, parts))
 
 
 class _Matched(NamedTuple):

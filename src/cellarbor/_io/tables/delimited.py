@@ -1,4 +1,4 @@
-"""The rows of a text file, whatever separates its cells."""
+"""Parsing CSV and TSV text, and detecting its separator."""
 
 import csv
 import io

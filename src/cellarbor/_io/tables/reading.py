@@ -1,4 +1,4 @@
-"""The one reader of tables: it finds the header below any title, and squares the rows."""
+"""Reading a text table or an .xlsx sheet, and finding its header below any title."""
 
 from collections import Counter
 from collections.abc import Callable, Collection

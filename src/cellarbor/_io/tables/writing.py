@@ -1,4 +1,4 @@
-"""CSV in which no text is a formula."""
+"""Writing CSV with text escaped, so that no spreadsheet runs it as a formula."""
 
 import csv
 from collections.abc import Iterable, Sequence
