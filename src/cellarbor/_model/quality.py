@@ -20,6 +20,7 @@ POOR_CLADES = {"empty droplet": "empty droplets", "dying": "dying cells", "doubl
 """By the word in obs, what a clade of them is called."""
 _USUAL_SAMPLE_COLUMN = "sample"
 _LISTED = 5
+_NEARLY_ALL = 0.9
 _CELLS_FOR_A_MEDIAN = 10_000
 FIGURES = {"molecules": fields.MOLECULES, "genes": fields.GENES, "mito_share": fields.MITO_SHARE}
 
@@ -93,4 +94,5 @@ def poor_clades(result: Result) -> pd.DataFrame:
     if (sums := result.stored(fields.DOUBLET_CLADES)) is not None:
         for clade, first, second in sums[["clade", "first", "second"]].to_numpy(object):
             names[clade] = f"doublets of {first} + {second}"
+    names = names.mask(~clades.is_tip & (share < _NEARLY_ALL), "mostly " + names)
     return pd.DataFrame({"reason": reason, "name": names, "share": share})[share > 0.5]

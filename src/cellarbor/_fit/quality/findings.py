@@ -178,12 +178,15 @@ def suspected_reasons(
 ) -> np.ndarray:
     """Without quality control: by a cell's poor clade, or as a stray in a sound one."""
     reason = np.full(len(tips), PASS, np.int8)
-    is_shallow = figures.molecules < thresholds.AMBIENT * figures.of_sample(figures.usual)
-    for why, is_so in (EMPTY, is_shallow), (DYING, figures.is_dying()):
+    usual, is_dying = figures.of_sample(figures.usual), figures.is_dying()
+    is_shallow = figures.molecules < thresholds.AMBIENT * usual
+    for why, is_so in (EMPTY, is_shallow), (DYING, is_dying):
         # Where a sound clade is itself so shallow or so rich in mitochondria, that is its type.
         n_such = np.bincount(tips[is_so] + 1, minlength=len(clades) + 1)
         is_stray = 4 * n_such < np.bincount(tips + 1, minlength=len(clades) + 1)
+        is_stray[1:] |= ~clades.is_tip  # where a mapped cell fits no type
         reason[is_so & (tips >= 0) & is_stray[tips + 1]] = why
+    reason[is_dying & (tips >= 0) & (figures.others < thresholds.INTACT * usual)] = DYING
     reason[figures.molecules == 0] = EMPTY
     if suspect is not None:
         of_clade = np.array([*map(REASONS.index, suspect.categories), PASS], np.int8)[suspect.codes]

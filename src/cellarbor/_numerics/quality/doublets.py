@@ -74,7 +74,9 @@ def _log_odds(
 
 def _rate(of_cells: np.ndarray, of_sums: np.ndarray) -> float:
     """Hardly a single cell outscores the best third of the sums, and a third of doublets do."""
-    found = 3 * np.mean(of_cells > np.quantile(of_sums, 2 / 3))
+    n_doublets = 3 * np.count_nonzero(of_cells > np.quantile(of_sums, 2 / 3))
+    weight, usual = thresholds.WEIGHT_OF_USUAL_RATE, thresholds.USUAL_RATE
+    found = (n_doublets + weight * usual) / (len(of_cells) + weight)
     return float(np.clip(found, *thresholds.DOUBLET_RATES))
 
 

@@ -65,6 +65,8 @@ DEPTH_WEIGHT = 0.7
 RANDOM_FEATURES, RIDGE = 100, 30.0
 # The most doublet-like cells are kept out of the training, as scDblFinder does.
 UNTRUSTED_SHARE = 0.06
+# A small sample's rate is drawn towards a usual lane's, which counts as so many cells.
+USUAL_RATE, WEIGHT_OF_USUAL_RATE = 0.05, 200
 # The range of the estimated rate: from a lightly loaded lane to an overloaded one.
 DOUBLET_RATES = (0.005, 0.25)
 # The score is the chance of a doublet, so this calls what is more likely than not.
@@ -91,7 +93,7 @@ DOUBLET_DEPTH = 0.15
 # As a share of all cells. No lane has more doublets of one pair of types.
 LARGEST_DOUBLET_CLADE = 0.15
 # A sample is warned of if the tree holds this share of its barcodes as empty, dying or doubled.
-# The filtered public sets with whole transcriptomes stay below half of that.
+# Fewer hardly form a clade, and a filtered matrix has some.
 POOR_SHARE = 0.02
 # With quality control, if this share of its cells were dying, or doublets.
 FAILED_SHARE = 0.2

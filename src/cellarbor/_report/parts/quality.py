@@ -8,9 +8,9 @@ from cellarbor._model.result import Result
 from cellarbor._report.part import Finding, Part
 
 _FACTS = {
-    "molecules": ("Molecules, median", "{:,.0f}"),
-    "genes": ("Genes, median", "{:,.0f}"),
-    "mito_share": ("Mitochondrial, median", "{:.1%}"),
+    "molecules": ("Molecules", "{:,.0f} in the median cell"),
+    "genes": ("Genes", "{:,.0f}"),
+    "mito_share": ("Mito. share", "{:.1%}"),
 }
 _MOST_ROWS = 2000
 
