@@ -38,6 +38,9 @@ def test_the_tutorial_runs_and_finds_what_it_says(ca, cli, tmp_path, monkeypatch
         plt.close("all")
     adata, later, change = names["adata"], names["later"], names["change"]
     assert set(adata.obs["cell_type"]) == set(names["markers"])
+    samples = ca.get.quality(adata)
+    assert samples["n_pass"].between(385, 420).all()  # of 400 cells among 536 barcodes
+    assert (samples[["n_empty_droplet", "n_dying", "n_doublet"]].mean() > [78, 28, 15]).all()
     assert list(change["name"][change["selected"]]) == ["NK"]
     assert list(ca.get.unknown(later).index) == ["U1"]
     assert 0.07 < later.obs["hdd_label"].isna().mean() < 0.16

@@ -1,4 +1,4 @@
-"""The tutorial's samples, as Cell Ranger's folders: counts drawn from real blood cells' means."""
+"""The tutorial's samples, as Cell Ranger's folders: blood cells' counts, with dirt added."""
 
 import gzip
 from itertools import islice, product
@@ -11,6 +11,7 @@ from scipy.io import mmwrite
 
 from cellarbor._errors import InputError
 from cellarbor._io.files import check_output, written_aside
+from cellarbor._simulation.dirt import with_dirt
 from cellarbor._tasks.demo import blood_cells
 
 _SHARES = pd.Series(
@@ -32,19 +33,23 @@ _SAMPLES = {
 }
 _CELLS_IN_A_SAMPLE = 400
 _USUAL_DEPTH = 700
+_MITOCHONDRIAL = ["MT-ATP6", "MT-CO1", "MT-CO2", "MT-CO3", "MT-CYB", "MT-ND1", "MT-ND2", "MT-ND4"]
+_MITO_SHARE = 0.03
 
 
-def _counts(means: pd.DataFrame, shares: pd.Series, rng: np.random.Generator) -> sp.coo_matrix:
+def _counts(means: pd.DataFrame, shares: pd.Series, rng: np.random.Generator) -> sp.csr_matrix:
     """Each sample has its own mix of types, and its own bias in each gene."""
     mix = shares * rng.lognormal(0, 0.1, len(shares))
     types = rng.choice(shares.index, _CELLS_IN_A_SAMPLE, p=mix / mix.sum())
     rates = means.loc[types].to_numpy() * rng.lognormal(0, 0.15, means.shape[1])
     depths = rng.lognormal(np.log(_USUAL_DEPTH), 0.25, (len(types), 1))
     rates *= depths / rates.sum(axis=1, keepdims=True)
-    return sp.coo_matrix(rng.poisson(rates * rng.gamma(5, 1 / 5, rates.shape)))
+    clean = sp.csr_matrix(rng.poisson(rates * rng.gamma(5, 1 / 5, rates.shape)))
+    dirty = with_dirt(clean, means.columns.str.startswith("MT-"), rng, dying=0.08, empty=0.2).counts
+    return dirty[rng.permutation(dirty.shape[0])].astype(int)
 
 
-def _write_sample(folder: Path, counts: sp.coo_matrix, genes: pd.Index) -> None:
+def _write_sample(folder: Path, counts: sp.csr_matrix, genes: pd.Index) -> None:
     folder.mkdir(parents=True)
     with gzip.open(folder / "matrix.mtx.gz", "wb") as file:
         mmwrite(file, counts.T)
@@ -61,8 +66,10 @@ def write_practice_samples(folder: Path) -> list[str]:
     check_output(folder, [], overwrite=False)
     cells, rng = blood_cells(), np.random.default_rng(0)
     means = np.expm1(cells.to_df()).groupby(cells.obs["bulk_labels"], observed=True).mean()
+    for gene in _MITOCHONDRIAL:  # the bundled genes have only one of them
+        means[gene] = means.sum(axis=1) * _MITO_SHARE / len(_MITOCHONDRIAL)
     with written_aside(folder) as aside:
         for name, shares in _SAMPLES.items():
             matrix_folder = aside / name / "outs" / "filtered_feature_bc_matrix"
-            _write_sample(matrix_folder, _counts(means.astype(float), shares, rng), cells.var_names)
+            _write_sample(matrix_folder, _counts(means.astype(float), shares, rng), means.columns)
     return list(_SAMPLES)
