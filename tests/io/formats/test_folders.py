@@ -86,6 +86,7 @@ FOLDERS = {
     "two genomes": (["filtered_gene_bc_matrices/hg19/"], ["filtered_gene_bc_matrices/mm10/"]),
     "a raw file beside a folder": (["filtered_feature_bc_matrix/"], ["raw_feature_bc_matrix.h5"]),
     "Parse": (["all-sample/DGE_filtered/"], ["all-sample/DGE_unfiltered/", "s1/DGE_filtered/"]),
+    "two series": (["GSE1_", "GSE2_"], []),
     "GEO": (["GSM1_filtered_", f"GSM2_{H5}"], ["GSM1_raw_", f"GSM1_{H5}"]),
 }
 
@@ -98,7 +99,7 @@ def test_each_sample_of_a_folder_is_read_once(tmp_path, layout):
     dataset = open_dataset([tmp_path])
     assert values(dataset).tolist() == COUNTS.tolist() * len(wanted)
     if len(wanted) > 1:
-        assert dataset.samples in (["A", "B"], ["GSM1", "GSM2"])
+        assert dataset.samples in (["A", "B"], ["GSM1", "GSM2"], ["GSE1", "GSE2"])
 
 
 def test_modality_chooses_a_folder_or_a_genome(tmp_path, caplog):
@@ -184,6 +185,7 @@ GENE_TABLES = {
     "R": lines('"{n}"\t"{id}"\t"{name}"', '"V1"\t"V2"\n'),
     "R with spaces": lines('"{n}" "{id}" "{name}"', '"id" "gene"\n'),
     "pandas": lines("{n}\t{id}\t{name}", "\t0\t1\n"),
+    "a title": lines("{id}\t{name}", "Table S1\n\ngene_id\tgene_name\n").replace("\n", "\r"),
     "Windows": "\ufeff" + lines("{id}\t{name}\tGene Expression\t\r") + "\t\t\r\n",
 }
 

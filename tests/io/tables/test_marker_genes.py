@@ -60,6 +60,7 @@ def test_every_usual_layout_gives_the_same_markers(layout, tmp_path):
         ("type,gene,note\n,CD4,x\nB,MS4A1,y\n", "line 2: these genes have no type"),
         ("type,gene\n", "lists no genes"),
         (",p_val,avg_log2FC\nCD4,0,2\nIL7R,0,1\n", "does not show which are the types"),
+        ("type,gene,logFC\nB,CD4,(2.5)\nB,MS4A1,1\n", "line 2: .* is not a plain number"),
         ("B,CD4,-2.5\nB,MS4A1,2.5\n", "any column of numbers"),
         (
             rows("group,label,gene", "{t},x{n},{g}"),

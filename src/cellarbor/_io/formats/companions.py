@@ -45,8 +45,7 @@ def _words(stem: str) -> list[str]:
 def sample_words(name: str) -> Words:
     """What is left of a file's name without the words that any sample's files have."""
     stem = match[1] if (match := _MATRIX.fullmatch(name) or _TABLE.fullmatch(name)) else name
-    words = _words(stem)
-    return tuple(w for w in words if w not in _OF_ANY_SAMPLE and not re.fullmatch(r"gse\d+", w))
+    return tuple(word for word in _words(stem) if word not in _OF_ANY_SAMPLE)
 
 
 def _role(name: str) -> tuple[str, Words] | None:
@@ -61,6 +60,12 @@ def _role(name: str) -> tuple[str, Words] | None:
 
 def _whether_filtered_or_not(words: Words) -> Words:
     return tuple(word for word in words if word not in FILTERING)
+
+
+def _is_shared(words: Words, own: Words) -> bool:
+    """Whether a table's name says less than the matrix's. GEO names one by the whole series."""
+    is_a_series = any(word.startswith("gse") for word in own)
+    return {word for word in words if is_a_series or not word.startswith("gse")} < {*own}
 
 
 @lru_cache(8)
@@ -88,13 +93,15 @@ class Companions:
     @classmethod
     def of(cls, matrix: Path) -> Self:
         tables, samples = _sorted_out(frozenset(os.listdir(matrix.parent)))  # noqa: PTH208
-        own = sample_words(matrix.name)
+        own, prefix = sample_words(matrix.name), matrix.name.rpartition("matrix.mtx")[0]
 
         def named(role: str, words: Words) -> list[Path]:
-            return list(map(matrix.with_name, tables.get((role, words), ())))
+            names = tables.get((role, words), [])
+            alike = [name for name in names if name.startswith(prefix)]
+            return list(map(matrix.with_name, alike or names))
 
         def closest(role: str) -> list[Path]:
-            shared = (words for its, words in tables if its == role and {*words} < {*own})
+            shared = (words for its, words in tables if its == role and _is_shared(words, own))
             return named(role, own) or named(role, max(shared, key=len, default=own))
 
         # Barcodes recur from one sample to the next, so samples cannot share metadata.

@@ -151,7 +151,8 @@ def _preference(path: Path) -> tuple[int, int, bool]:
 
 def _is_another_count(path: Path, chosen: Path) -> bool:
     differing = {*sample_words(path.name)} ^ {*sample_words(chosen.name)}
-    return bool(differing - FILTERING)
+    stems = {own.name.removesuffix(".gz") for own in (path, chosen) if is_market(own)}
+    return bool(differing - FILTERING) or (not differing and len(stems) > 1)
 
 
 def _is_store(path: Path) -> bool:

@@ -41,6 +41,7 @@ logger = logging.getLogger("cellarbor")
 _HEADINGS = {*ID_HEADINGS, *SYMBOL_HEADINGS, *NAME_HEADINGS, *CELL_HEADINGS, "x", "v1"}
 _CELLS_IN_ROWS = re.compile(r"count_matrix|DGE|cells_x_genes|quants_mat")
 _ROWS_SAMPLED = 100
+_TITLE_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,12 @@ class _Names:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        text = with_quoted_marked(read_text(path, max_bytes=MOST_BYTES))
+        text = io.StringIO(read_text(path, max_bytes=MOST_BYTES), newline=None).read()
+        text = with_quoted_marked(_below_any_title(text))
         lines = [line for line in text.split("\n", _ROWS_SAMPLED)[:_ROWS_SAMPLED] if line.strip()]
         with blamed(f"{path} is not a readable table of names"):
+            if not lines:
+                raise ValueError("it is empty")
             separator = _separator(path, lines)
             # Between tabs, a quotation mark may be part of a name.
             quoting: Any = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
@@ -97,6 +101,14 @@ class _Names:
         is_counting = size and first[0] in ("0", "1") and are_row_numbers(first)
         is_key = fold(names[0]) in {*CELL_HEADINGS} - {"index"}
         return table.iloc[:, int(bool(is_counting and len(names) > 1 and not is_key)) :]
+
+
+def _below_any_title(text: str) -> str:
+    lines = text.split("\n", _TITLE_ROWS)
+    for at, line in enumerate(lines[:_TITLE_ROWS]):
+        if len(_HEADINGS & {*map(fold, re.split("[\t,;]", line))}) > 1:
+            return "\n".join(lines[at:])
+    return text
 
 
 def _separator(path: Path, lines: list[str]) -> str:

@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
+from cellarbor._errors import InputError
 from cellarbor._io.tables.table import Table, fold
 from cellarbor._numerics.naming.thresholds import MARKERS_OF_A_TYPE, SIGNIFICANT
 
@@ -31,8 +32,16 @@ def as_numbers(cells: Iterable[str]) -> pd.Series:
 
 
 def _numbers(table: Table, pattern: str) -> list[pd.Series]:
-    found = (at for at, name in enumerate(table.header or ()) if re.fullmatch(pattern, fold(name)))
-    return [values for at in found if (values := as_numbers(table.column(at))).notna().any()]
+    """The columns with such a heading, unless they hold only words."""
+    found = []
+    for at, name in enumerate(table.header or ()):
+        if re.fullmatch(pattern, fold(name)):
+            cells = pd.Series(table.column(at), dtype=object)
+            values = as_numbers(cells.str.lstrip("<>"))
+            if len(odd := np.flatnonzero(values.isna() & cells.str.contains(r"\d"))):
+                raise InputError(f"{table.where(odd[0])}: {cells[odd[0]]!r} is not a plain number.")
+            found += [values] * bool(values.notna().any())
+    return found
 
 
 def _of_narrowest_clades(table: Table, types: pd.Series) -> pd.Series:
