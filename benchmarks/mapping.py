@@ -122,6 +122,40 @@ def new_types(options: Namespace) -> None:
         common.show(f"{name} without one type, and the query without a tenth of its genes", table)
 
 
+T_CELLS = ["CD4 Memory T", "CD4 Naive T", "CD8 T", "T activated"]
+MYELOID = ["CD14 Mono", "CD16 Mono", "DC"]
+_PLATES = "batch.str.startswith('celseq2_5cl')"
+HARD_CASES = {
+    "5 lines; 3 from another experiment": ("cellbench", _PLATES, "batch == 'celseq2'"),
+    "5 lines; 3 by Drop-seq": ("cellbench", _PLATES, "batch == 'dropseq'"),
+    "3 lines by Drop-seq; 5 on plates": ("cellbench", "batch == 'dropseq'", _PLATES),
+    "T cells; all types": ("kang", f"not held and cell_type in {T_CELLS}", "held"),
+    "myeloid cells; all types": ("kang", f"not held and cell_type in {MYELOID}", "held"),
+    "untreated; treated": ("kang", "not held and batch == 'ctrl'", "held and batch == 'stim'"),
+}
+"""The data set, and the cells of the reference and of the query."""
+
+
+def _hard_case(data: Path | None, name: str, *chosen: str) -> dict[str, float]:
+    adata = read_cells(data, name)
+    adata.obs["sample"] = adata.obs.get("sample", adata.obs["batch"])
+    obs = adata.obs.assign(held=adata.obs[HELD_OUT_BY[name]].cat.codes % N_FOLDS[name] == 0)
+    reference, query = (adata[obs.eval(cells).to_numpy(bool)].copy() for cells in chosen)
+    batch = "batch" if reference.obs["batch"].nunique() > 1 else None
+    ca.tl.hdd(reference, integrate=batch, n_markers=0)
+    is_unknown = _mapped(query, reference)["hdd_unknown"].notna()
+    is_new = ~query.obs[LABEL].isin(set(reference.obs[LABEL]))
+    return {"known, unknown": is_unknown[~is_new].mean(), "new, unknown": is_unknown[is_new].mean()}
+
+
+def hard_cases(options: Namespace) -> None:
+    rows = {}
+    for number, (title, case) in enumerate(HARD_CASES.items()):
+        compute = partial(_hard_case, options.data, *case)
+        rows[title] = common.remembered(options.results, f"hard-{number}", compute)
+    common.show("Other experiments, and references of one branch", pd.DataFrame(rows).T)
+
+
 def _own(name: str, data: Path | None) -> dict[str, float]:
     atlas = read_cells(data, name)
     query = atlas.copy()
@@ -166,7 +200,7 @@ def million(options: Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (held_out, new_types, own_cells, million)}
+    parts = {part.__name__: part for part in (held_out, new_types, hard_cases, own_cells, million)}
     parser = common.parser(__doc__, list(parts))
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=SIDES)
     options = parser.parse_args()

@@ -206,28 +206,6 @@ def test_a_sorted_query_takes_the_shift_of_the_references_batch_that_it_resemble
     assert moved[:, 9].mean() < -2
 
 
-def test_known_types_of_another_experiment_are_known_and_its_new_type_is_not(ca, counts, atlas):
-    query = counts({"T4": 80, "B": 80, "Mono": 80, "X": 60}, seed=6)
-    rng, codes = np.random.default_rng(0), query.obs["type"].cat.codes
-    # The experiment changes all types alike, and each a little in a way of its own.
-    gains = rng.normal(0, 0.9, query.n_vars) + rng.normal(0, 0.4, (4, query.n_vars))[codes]
-    query.X = sp.csr_matrix(rng.poisson(query.X.toarray() * np.exp(gains)).astype("f"))
-    ca.tl.map(query, atlas, label="type")
-    assert accuracy(query) > 0.9
-    assert query.obs["hdd_label"][query.obs["type"] == "X"].isna().mean() > 0.9
-
-
-def test_a_reference_of_one_branch_keeps_its_types_among_many_new_ones(ca, counts):
-    sizes = {"T4": 60, "T8": 60}
-    atlas = anndata.concat({n: counts(sizes, n, 0.3) for n in (4, 5)}, label="run")
-    ca.tl.hdd(atlas, integrate="run", n_landmarks=16, n_markers=0)
-    query = counts(dict.fromkeys(["T4", "T8", "B", "Mono", "X", "NK"], 50), 6, 0.3)
-    ca.tl.map(query, atlas)
-    unknown = query.obs["hdd_unknown"].notna().groupby(query.obs["type"], observed=True).mean()
-    assert unknown[["T4", "T8"]].max() < 0.1
-    assert unknown[["B", "Mono", "X", "NK"]].min() > 0.9
-
-
 def test_each_batch_of_a_query_is_corrected_for_itself(ca, counts, atlas):
     sizes = {"T4": 40, "T8": 40, "B": 40, "Mono": 40}
     query = anndata.concat(

@@ -46,6 +46,8 @@ class Atlas:
     """Of the diffusion: the cell's landmark, or in an exact run the cell itself."""
     ball: RowArray | None
     disk: RowArray | None
+    group: RowArray | None
+    """The narrowest that the run found, if it divided any in its own genes."""
 
 
 def _landmarks(rows: slice, points: RowArray, centres: np.ndarray) -> Arrays:
@@ -82,6 +84,9 @@ def open_atlas(
     for name, field in ("ball", fields.BALL), ("disk", fields.DISK):
         if reference.has(field):
             held[name] = take(reference.matrix(field), cells)
+    rules, group_of_leaf = reference.model.own_genes, reference.clades.group_of_leaf
+    if rules and rules.rules and group_of_leaf is not None:
+        held["group"] = group_of_leaf[reference.leaves[cells]].astype(np.int32)
     if reference.model.method == "exact":
         held["state"] = reference.states.step.read(cells).indices
 
@@ -95,9 +100,9 @@ def open_atlas(
 
     inputs = {"run": reference.model.run, "index": index.key}
     stage = context.stage(ATLAS, inputs | {k: array_key(v) for k, v in held.items()}, build)
-    ball, disk = (stage.rows(name) if name in held else None for name in ("ball", "disk"))
+    optional = (stage.rows(name) if name in held else None for name in ("ball", "disk", "group"))
     rows = (stage.rows(name) for name in ("node", "tip", "state"))
-    return Atlas(stage.key, index, *rows, ball, disk), cells  # type: ignore[call-arg]
+    return Atlas(stage.key, index, *rows, *optional), cells  # type: ignore[arg-type]
 
 
 def sample_atlas(

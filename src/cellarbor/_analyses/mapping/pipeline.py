@@ -11,7 +11,7 @@ import pandas as pd
 from cellarbor._analyses.mapping.atlas import open_atlas, sample_atlas
 from cellarbor._analyses.mapping.cell_fields import coordinate_fields, state_fields, tree_fields
 from cellarbor._analyses.mapping.labels import by_kernel, by_labelling, label_fields, learnt_labels
-from cellarbor._analyses.mapping.placing import place_cells
+from cellarbor._analyses.mapping.placing import UNKNOWN_ABOVE, place_cells
 from cellarbor._analyses.mapping.query import Query, calibrate, open_query
 from cellarbor._analyses.mapping.request import MapRequest
 from cellarbor._analyses.mapping.results import Mapping
@@ -32,8 +32,6 @@ from cellarbor._model.storage import sparing_users_columns
 from cellarbor._model.transform import Normalisation
 
 logger = logging.getLogger("cellarbor")
-
-UNKNOWN_ABOVE = 1.0
 
 
 def _markers(context: Context, request: MapRequest, query: Query, groups: Groups) -> Any:
@@ -123,9 +121,9 @@ def map_cells(context: Context, request: MapRequest) -> Additions:
     samples = sample_atlas(context, atlas, cells, request.plain, seed)
     calibration = calibrate(context, request, query, atlas, samples)
     labelling = learnt_labels(context, request, atlas, cells)
-    k, threshold = reference.model.params.n_neighbors, request.options.threshold
+    threshold = request.options.threshold
     placed = place_cells(
-        context, query, calibration, atlas, labelling, clades, k=k, threshold=threshold
+        context, query, calibration, atlas, labelling, reference, threshold=threshold, seed=seed
     )
     novelty = placed.rows("novelty").read()
     is_unknown, anchors = novelty > UNKNOWN_ABOVE, samples[0]

@@ -1,25 +1,41 @@
 """Embeds, corrects and places every cell of the query among its neighbours, block by block."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
 
-from cellarbor._analyses.labelling import VOTERS, Labelling
+from cellarbor._analyses.labelling import VOTERS, Labelling, votes_of
 from cellarbor._analyses.mapping.atlas import Atlas
 from cellarbor._analyses.mapping.calibration import Calibration, extended
-from cellarbor._analyses.mapping.embedder import Embedder
+from cellarbor._analyses.mapping.embedder import Embedder, Projection
+from cellarbor._analyses.mapping.own_genes import OwnGenes
 from cellarbor._analyses.mapping.query import Query
 from cellarbor._engine.context import Context
 from cellarbor._engine.parts import Arrays, Parts
 from cellarbor._engine.rows import RowArray, RowLayout
+from cellarbor._engine.sampling import balanced_sample, fetch
 from cellarbor._engine.stage import Stage, Step
-from cellarbor._io.matrix import ReadByWorkers, Readers, readers, with_labels
-from cellarbor._model.clades import Clades
+from cellarbor._io.matrix import (
+    Block,
+    Converted,
+    ReadByWorkers,
+    Readers,
+    canonical,
+    readers,
+    with_labels,
+)
+from cellarbor._model.result import Result
+from cellarbor._numerics.clustering.gene_rules import GeneRules
 from cellarbor._numerics.knn.brute_force import Lists
 from cellarbor._numerics.mapping import places, thresholds, votes
+from cellarbor._numerics.mapping.own_genes import fit_offsets
 
-PLACING = Step("placing", 1, lambda size: 80 * size.block * (size.width + VOTERS))
+UNKNOWN_ABOVE = 1.0
+_CELLS_FOR_OFFSETS, _VALUES_FOR_OFFSETS = 20_000, 2**24
+PLACING = Step(
+    "placing", 2, lambda size: 80 * size.block * (size.width + VOTERS) + size.reading_bytes
+)
 
 
 @dataclass(frozen=True)
@@ -34,33 +50,71 @@ class Placer:
     end: np.ndarray
     k: int
     threshold: float
+    own_genes: Parts | None = None
 
     def __call__(self, pieces: Readers, batch: np.ndarray) -> Arrays:
         """For the cells that have a batch."""
         calibration = Calibration.from_arrays(self.calibration.read(0))
-        embedding, along = self._embedded(pieces, batch >= 0, calibration.residuals.axes)
-        batch, correction = batch[batch >= 0], calibration.correction
+        own = OwnGenes.from_arrays(self.own_genes.read(0)) if self.own_genes else None
+        reference = self.atlas.index.points.read()
+        found = [
+            self._placed(block[cells >= 0], cells[cells >= 0], calibration, own, reference)
+            for block, cells in with_labels(pieces, batch)
+            if (cells >= 0).any()
+        ]
+        return {name: np.concatenate([piece[name] for piece in found]) for name in found[0]}
+
+    def _located(
+        self, block: Block, batch: np.ndarray, calibration: Calibration, reference: np.ndarray
+    ) -> tuple[Arrays, np.ndarray, Lists]:
+        """With the points that were searched for, and their neighbours."""
+        values, axes = self.embedder.values(block), calibration.residuals.axes
+        embedding, correction = self.embedder.embed(values), calibration.correction
         corrected = correction.apply(embedding, batch) if correction else embedding
+        along = values @ axes if axes.size else embedding[:, :0]
         extra = calibration.residuals.of(along, corrected, batch)
         points = extended(corrected, extra, self.atlas.index.metric)
         searched = np.ascontiguousarray(points[:, : corrected.shape[1]])
-        index, distance = self.atlas.index.search(searched, max(self.k, VOTERS))
-        voters = index[:, :VOTERS], distance[:, :VOTERS]
+        near = self.atlas.index.search(searched, max(self.k, VOTERS), reference)
+        novelty = calibration.displacements.novelty(points, near[1], extra.shape[1])
+        found = {"embedding": embedding, "corrected": corrected, "extra": extra, "novelty": novelty}
+        return found, searched, near
+
+    def _placed(
+        self,
+        block: Block,
+        batch: np.ndarray,
+        calibration: Calibration,
+        own: OwnGenes | None,
+        reference: np.ndarray,
+    ) -> Arrays:
+        found, points, (index, distance) = self._located(block, batch, calibration, reference)
+        near = index[:, :VOTERS], distance[:, :VOTERS]
+        voters, weights = near[0], votes.vote_weights(near[1])
+        if self.atlas.ball:
+            found["ball"] = places.ball_midpoints(self.atlas.ball.read(), voters, weights)
+        if own and isinstance(self.embedder, Projection):
+            logged = self.embedder.rescaling(block, own.columns)
+            voters, weights = own.votes(logged, batch, voters, weights, points, reference)
         return (
-            {"embedding": embedding, "corrected": corrected, "extra": extra}
-            | {"novelty": calibration.displacements.novelty(points, distance, extra.shape[1])}
+            found
             | self._state(index[:, : self.k], distance[:, : self.k])
-            | self._on_the_tree(*voters)
-            | self._labels(searched, voters)
+            | self._on_the_tree(voters, weights)
+            | self._labels(points, near, voters, weights)
         )
 
-    def _embedded(self, pieces: Readers, keep: np.ndarray, axes: np.ndarray) -> list[np.ndarray]:
-        found = []
-        for block, is_kept in with_labels(pieces, keep):
-            values = self.embedder.values(block)[is_kept]
-            embedding = self.embedder.embed(values)
-            found.append((embedding, values @ axes if axes.size else embedding[:, :0]))
-        return [np.concatenate(part) for part in zip(*found, strict=True)]
+    def with_offsets(
+        self, own: OwnGenes, block: Block, batch: np.ndarray, n_batches: int
+    ) -> Arrays:
+        """Those of the batches along the rules' axes, from the known cells of a sample."""
+        assert isinstance(self.embedder, Projection)
+        calibration = Calibration.from_arrays(self.calibration.read(0))
+        found, _, near = self._located(block, batch, calibration, self.atlas.index.points.read())
+        groups = own.favoured(near[0][:, :VOTERS], votes.vote_weights(near[1][:, :VOTERS]))
+        groups[found["novelty"] > UNKNOWN_ABOVE] = -1
+        logged = self.embedder.rescaling(block, own.columns)
+        offsets = fit_offsets(own.rules, logged, groups, batch, n_batches)
+        return replace(own, offsets=offsets).as_arrays()
 
     def _state(self, index: np.ndarray, distance: np.ndarray) -> Arrays:
         nodes = self.atlas.node.read()[index]
@@ -72,23 +126,33 @@ class Placer:
             "twin": np.where(is_same, nodes[:, 0], -1),
         }
 
-    def _on_the_tree(self, index: np.ndarray, distance: np.ndarray) -> Arrays:
-        tips, weights = self.atlas.tip.read()[index], votes.vote_weights(distance)
+    def _on_the_tree(self, index: np.ndarray, weights: np.ndarray) -> Arrays:
+        tips = self.atlas.tip.read()[index]
         clade = votes.agreed_clades(tips, weights, self.parent, self.end, self.threshold)
-        each, first = np.arange(len(index)), votes.lie_in(tips, clade, self.end).argmax(axis=1)
+        each = np.arange(len(index))
+        first = (votes.lie_in(tips, clade, self.end) * weights).argmax(axis=1)
         found = {"clade": clade, "closest": index[each, first]}
-        if self.atlas.ball:
-            found["ball"] = places.ball_midpoints(self.atlas.ball.read(), index, weights)
         if self.atlas.disk:
             is_mate = tips == tips[each, first, None]
             found["polar"] = places.polar_means(self.atlas.disk.read()[index], weights * is_mate)
         return found
 
-    def _labels(self, points: np.ndarray, voters: Lists) -> Arrays:
+    def _labels(
+        self, points: np.ndarray, near: Lists, voters: np.ndarray, weights: np.ndarray
+    ) -> Arrays:
+        """What the rules of own genes have moved among the voters, they move among the labels."""
         if self.labelling is None:
             return {}
+        labels, n_labels = self.labelling.labels.read(), self.labelling.n_labels
+        moved = votes.as_rows(labels[voters], weights, n_labels)
+        moved -= votes_of(near, labels, n_labels, None)
         label, probability = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
-        for rows, found in self.labelling.probabilities(points, voters):
+        for rows, found in self.labelling.probabilities(points, near):
+            change = moved[rows].toarray()
+            # A smaller change is noise, as where the labels cut across those clades.
+            change *= change.max(axis=1, keepdims=True) > thresholds.DECISIVE_VOTE
+            found = np.maximum(found + change, 0)
+            found /= np.maximum(found.sum(axis=1, keepdims=True), 1e-30)
             label[rows], probability[rows] = found.argmax(axis=1), found.max(axis=1)
         return {"label": label, "probability": probability}
 
@@ -104,19 +168,36 @@ def _place_block(
     return filled
 
 
+def _own_genes(
+    stage: Stage, context: Context, query: Query, placer: Placer, rules: GeneRules, seed: int
+) -> Parts:
+    own = OwnGenes.of(rules, query.columns.of_features, placer.atlas)
+    if Calibration.from_arrays(placer.calibration.read(0)).correction is None:
+        return stage.compute_parts("own genes", OwnGenes.as_arrays, [(own,)])
+    batch, sample = query.batches.of_cell, query.source.survey.sample
+    size = min(_CELLS_FOR_OFFSETS, _VALUES_FOR_OFFSETS * sample.shape[0] // max(sample.nnz, 1))
+    cells = np.flatnonzero(batch >= 0)
+    cells = np.sort(cells[balanced_sample(batch[cells], size, np.random.default_rng(seed))])
+    block = fetch(context, Converted(query.source.matrix, canonical), cells, wide=True)
+    task = placer, own, block, batch[cells], len(query.batches)
+    return stage.compute_parts("own genes", Placer.with_offsets, [task])
+
+
 def place_cells(
     context: Context,
     query: Query,
     calibration: tuple[str, Parts],
     atlas: Atlas,
     labelling: Labelling | None,
-    clades: Clades,
+    reference: Result,
     *,
-    k: int,
     threshold: float,
+    seed: int,
 ) -> Stage:
     n_indexed, width = atlas.index.points.shape
-    k, matrix, batch = min(k, n_indexed), query.source.matrix, query.batches.of_cell
+    clades, rules = reference.clades, reference.model.own_genes
+    k = min(reference.model.params.n_neighbors, n_indexed)
+    matrix, batch = query.source.matrix, query.batches.of_cell
 
     def build(stage: Stage) -> dict:
         n_extra = Calibration.from_arrays(calibration[1].read(0)).residuals.offsets.shape[1]
@@ -134,6 +215,10 @@ def place_cells(
         }
         tree = clades.parent, clades.end
         placer = Placer(query.embedder, calibration[1], atlas, labelling, *tree, k, threshold)
+        if rules and atlas.group:
+            placer = replace(
+                placer, own_genes=_own_genes(stage, context, query, placer, rules, seed)
+            )
         stage.fill(
             "placing cells",
             _place_block,

@@ -101,3 +101,11 @@ INVERSE_PENALTY = 0.3  # below scikit-learn's 1, as rare labels have few cells
 LEAST_PROBABILITY = 0.01
 # A clade has no label if its cells are this much less often labelled than the reference's.
 HARDLY_LABELLED = 0.1
+
+# Clades of their own genes
+LIKELIEST_GROUPS = 4  # a cell that is spread over more is unsure, whichever they are
+DECISIVE_VOTE = 0.5  # a new cell's nearest neighbour has about a tenth of the votes
+PLAUSIBLE = 0.2  # a run's cell has at least this probability of the group that the rules gave it
+OFFSET_PRIOR = 10  # cells at no offset, so that a few do not move themselves onto a centre
+# In log likelihood for each cell. Two parts that are sorted wrongly lose several times as much.
+CLEARLY_LIKELIER = 0.1
