@@ -8,11 +8,12 @@ import pandas as pd
 
 from cellarbor._analyses.comparison.overlap import Overlap
 from cellarbor._analyses.editing import results
+from cellarbor._analyses.editing.editor import MERGED
 from cellarbor._analyses.editing.edits import Naming, Rename
 from cellarbor._analyses.naming.pipeline import LABEL, MARKER_TABLE, OWN_MARKERS, stored_names
 from cellarbor._io.additions import Additions
 from cellarbor._model.clades import new_accession
-from cellarbor._numerics.taxonomy.thresholds import ALL_BUT_EQUAL, DISSOLVED, SAME_POPULATION
+from cellarbor._numerics.taxonomy.thresholds import DISSOLVED, SAME_POPULATION
 
 logger = logging.getLogger("cellarbor")
 
@@ -39,7 +40,8 @@ def counterparts(overlap: Overlap) -> np.ndarray:
 
     Two clades are if each is the other's best match. But two narrowest clades that have most of
     their cells in common go first, as a graded border moves from run to run. More is asked where
-    the rest lies across a gap, or the user has named or made the clade.
+    the rest lies across a gap, or the user has named or edited the clade. No part stands for
+    what the user has merged, if a branch fits better.
     """
     old, new, index = overlap.old.clades, overlap.new.clades, _between_all_clades(overlap)
     best_old, best_new = index.argmax(axis=0), index.argmax(axis=1)
@@ -48,8 +50,8 @@ def counterparts(overlap: Overlap) -> np.ndarray:
     found = np.where(is_mutual, best_old, -1)
     for was, now in np.argwhere((index > DISSOLVED) & np.outer(old.is_tip, new.is_tip)):
         is_firm = "distinct" in (old.split[best_old[now]], new.split[best_new[was]])
-        least = SAME_POPULATION if is_firm or old.text("name")[was] else DISSOLVED
-        if index[was, now] >= (ALL_BUT_EQUAL if old.text("edit")[was] else least):
+        is_firm |= bool(old.text("name")[was] or old.text("edit")[was])
+        if old.text("edit")[was] != MERGED and (index[was, now] >= SAME_POPULATION or not is_firm):
             found[found == was] = -1
             found[now] = was
     return found

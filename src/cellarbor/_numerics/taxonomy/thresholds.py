@@ -12,8 +12,6 @@ BRANCHES_TRIED = 3  # of the tree below a clade, beside its highest split
 # those that the second run set aside.
 GRAFT_COVERS = 0.9
 
-# A clade that the user made hands its accession to one of its parts only from this index.
-ALL_BUT_EQUAL = 0.9
 # A clade is new if the other tree sends it less than this share of the cells that its size leads
 # one to expect. Types do differ several times over in abundance between studies.
 HARDLY_REACHED = 0.2
