@@ -137,7 +137,7 @@ class Clades:
 
 def one_named(clade: str, names: np.ndarray, ids: np.ndarray) -> int | None:
     """The position of the only clade of this name, in any letter case; None if none has it."""
-    for spelling in str, lambda text: text.strip().casefold():
+    for spelling in str, lambda text: " ".join(text.split()).casefold():
         found = np.flatnonzero([bool(n) and spelling(n) == spelling(clade) for n in names])
         if len(found) > 1:
             raise InputError(
