@@ -38,10 +38,10 @@ def taxonomy_table(result: Result, named: bool = False) -> pd.DataFrame:
         "clade": clades.ids,
         "level": level,
         "n_cells": table["n_cells"].to_numpy(),
-        "verdict": table["verdict"].fillna("").to_numpy(object),
+        "verdict": table["verdict"].to_numpy(object, na_value=""),
         "edit": clades.text("edit"),
         "colour": clades.text("colour"),
-        "markers": markers.reindex(clades.index).fillna("").to_numpy(object),
+        "markers": markers.reindex(clades.index).to_numpy(object, na_value=""),
     }
     return pd.DataFrame(columns)[is_listed].reset_index(drop=True).replace("", None)
 

@@ -34,7 +34,7 @@ def _packed(values: Any, dtype: str | None = None) -> dict[str, str]:
 
 def _texts(values: pd.Series, index: pd.Index) -> dict[str, Any]:
     """Each distinct text once, as most clades repeat another's."""
-    codes, distinct = pd.factorize(values.reindex(index).fillna("").to_numpy(object))
+    codes, distinct = pd.factorize(values.reindex(index).to_numpy(object, na_value=""))
     return {"texts": list(distinct), "ofClade": _packed(codes)}
 
 
@@ -110,7 +110,7 @@ def explorer_data(
             "id": list(clades.ids),
             "accession": list(clades.accession),
             "parent": clades.parent.tolist(),
-            "name": table.reindex(columns=["name"])["name"].fillna("").tolist(),
+            "name": table.reindex(columns=["name"])["name"].to_numpy(object, na_value="").tolist(),
             "shortName": short_names(result).tolist(),
             "cells": _packed(table["n_cells"]),
             "cellsInRun": _packed(clades.n_cells),

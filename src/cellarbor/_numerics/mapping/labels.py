@@ -37,8 +37,10 @@ def _regression(
     # It also warns when most labels are those of a single cell.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         warnings.simplefilter("ignore", ConvergenceWarning)
-        fitted = LogisticRegression(C=thresholds.INVERSE_PENALTY, max_iter=_ROUNDS, tol=3e-4)
-        fitted.fit((points - centre) / unit, labels, weights / weights.mean())
+        # Weights stand for the penalty, whose argument scikit-learn 1.10 has renamed.
+        weights = weights / weights.mean() * thresholds.INVERSE_PENALTY
+        fitted = LogisticRegression(max_iter=_ROUNDS, tol=3e-4)
+        fitted.fit((points - centre) / unit, labels, weights)
     slopes, columns = fitted.coef_.T / unit[:, None], present[-len(fitted.coef_) :]
     found[:, columns] = np.vstack([slopes, fitted.intercept_ - centre @ slopes])
     return found

@@ -61,14 +61,14 @@ def _log_odds(
 ) -> np.ndarray:
     from sklearn.linear_model import LogisticRegression  # late: reading a result needs none
 
-    model = LogisticRegression(
-        C=1 / thresholds.RIDGE, solver="newton-cholesky", tol=1e-3, warm_start=True
-    )
+    model = LogisticRegression(solver="newton-cholesky", tol=1e-3, warm_start=True)
     odds, cells, sums = first_guess, known[~is_sum[known]], known[is_sum[known]]
     n_trusted = round((1 - thresholds.UNTRUSTED_SHARE) * len(cells))
     for _ in range(_ROUNDS):
         rows = np.concatenate([cells[np.argsort(odds[cells], kind="stable")[:n_trusted]], sums])
-        odds = model.fit(features[rows], is_sum[rows]).decision_function(features)
+        # Weights stand for the penalty, whose argument scikit-learn 1.10 has renamed.
+        weights = np.full(len(rows), 1 / thresholds.RIDGE)
+        odds = model.fit(features[rows], is_sum[rows], weights).decision_function(features)
     return odds
 
 
