@@ -170,6 +170,9 @@ def _planted(data: Path | None, name: str, fold: float) -> dict[str, float]:
         "placed": len(found),
         "on that clade alone": sum(given[gene] == {truth[gene]} for gene in found),
         "others placed": len(given) - len(found),
+        "of those, sure": responses.query("q_of_gene <= 0.05 and gene not in @truth")[
+            "gene"
+        ].nunique(),
     }
 
 

@@ -25,8 +25,8 @@ def summary(found: DifferentialExpression, names: dict[str, str]) -> str:
     n_genes, n_tested = found.responses["gene"].nunique(), found.table["gene"].nunique()
     lines = [
         about["comparison"],
-        f"Genes that respond, at a false discovery rate of {about['fdr']:g}: "
-        f"{f'{n_genes:,}' if n_genes else 'none'} of {n_tested:,} tested.",
+        f"Of {n_tested:,} genes, {n_genes:,} respond in some group at a false discovery rate of "
+        f"{about['fdr']:g}, and {found.n_sure_genes:,} when all groups are taken together.",
     ]
     if n_genes:
         if names:

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import false_discovery_control
+from scipy.stats import false_discovery_control, norm
 
 from cellarbor._numerics.abundance.levels import summed_up
 from cellarbor._numerics.de import placement
+from cellarbor._numerics.de.evidence import Evidence, fair_clades, lowest_clades, q_of_genes
 from cellarbor._numerics.linear_models import Design
 
 PATHS = sorted(f"{n:b}"[1:] for n in range(1, 16))
@@ -27,8 +28,16 @@ def evidence_of(genes, noise=0.0, silent=(), mixed=0.0):
         summed_up(PARENT, own) / measured + mixed * ~IS_TIP[:, None],
         0.3 / np.sqrt(measured),
     )
-    return placement.Evidence(
-        PARENT, SIZES, IS_TIP, change, error, np.abs(change) > 3 * error, 1000 * n_tips, 1e4 * SIZES
+    return Evidence(
+        PARENT,
+        SIZES,
+        IS_TIP,
+        change,
+        error,
+        2 * norm.sf(np.abs(change) / error),
+        np.abs(change) > 3 * error,
+        1000 * n_tips,
+        1e4 * SIZES,
     )
 
 
@@ -85,12 +94,18 @@ def test_parts_that_follow_the_condition_are_taken_as_one():
         [5, 195],
         [2, 100],
     )
-    is_fair, _ = placement.fair_clades(PARENT, summed_up(PARENT, own), design)
-    lowest = placement.lowest_clades(PARENT, summed_up(PARENT, own).sum(axis=1), is_fair)
+    is_fair, _ = fair_clades(PARENT, summed_up(PARENT, own), design)
+    lowest = lowest_clades(PARENT, summed_up(PARENT, own).sum(axis=1), is_fair)
     assert list(np.array(PATHS)[lowest]) == ["00", "010", "011", "100", "101", "110"]
 
 
 @given(st.lists(st.floats(1e-9, 1), min_size=1, max_size=30))
-def test_the_same_test_in_several_clades_finds_the_genes_of_benjamini_and_hochberg(p):
-    found = placement.responding_genes(np.array([p, np.full(len(p), np.nan), p]), 0.05)
-    np.testing.assert_array_equal(found, np.flatnonzero(false_discovery_control(p) <= 0.05))
+def test_the_same_test_in_several_clades_gives_the_q_of_benjamini_and_hochberg(p):
+    found = q_of_genes(np.array([p, np.full(len(p), np.nan), p]))
+    np.testing.assert_allclose(found, false_discovery_control(p))
+
+
+def test_a_gene_too_rare_for_the_tips_is_placed_by_the_clades_above_them():
+    evidence = evidence_of([{"0": 2}])
+    evidence.change[IS_TIP], evidence.error[IS_TIP], evidence.passes[IS_TIP] = np.nan, np.nan, False
+    assert described(evidence) == [("0", True, None)]

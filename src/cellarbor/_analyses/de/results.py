@@ -45,6 +45,11 @@ class DifferentialExpression:
     about: dict[str, Any]
     """The `comparison` in words, `fdr`, `design` and `warnings`."""
 
+    @property
+    def n_sure_genes(self) -> int:
+        """Those that respond at the false discovery rate of all groups taken together."""
+        return self.responses["gene"][self.responses["q_of_gene"] <= self.about["fdr"]].nunique()
+
     def of_case(self, case: str | None) -> "DifferentialExpression":
         """One of several comparisons; by default the first."""
         cases = list(self.groups["case"].unique()) if "case" in self.groups else []

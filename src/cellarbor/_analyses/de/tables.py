@@ -10,6 +10,7 @@ from cellarbor._analyses.de.deseq import MEASURES
 from cellarbor._analyses.de.results import sure_size
 from cellarbor._engine.parts import Arrays
 from cellarbor._numerics.de import placement
+from cellarbor._numerics.de.evidence import Evidence, fair_clades, lowest_clades, q_of_genes
 from cellarbor._numerics.linear_models import Design
 
 
@@ -24,7 +25,7 @@ class Tables:
     """The clades that gave evidence as a whole, because their parts follow the condition."""
 
 
-def _responses(evidence: placement.Evidence, placed: np.ndarray, ids: np.ndarray) -> pd.DataFrame:
+def _responses(evidence: Evidence, placed: np.ndarray, ids: np.ndarray) -> pd.DataFrame:
     clades, genes = np.nonzero(placed)
     is_particular = placement.is_particular(evidence, clades, genes)
     scope = np.select([clades == 0, is_particular], ["all", "particular"], "partial").astype(object)
@@ -47,21 +48,22 @@ def tables_of(
         return values[:, genes]
 
     sizes = n_cells[:, design.samples].sum(axis=1)
-    is_fair, of_lopsided_parts = placement.fair_clades(parent, n_cells, design)
+    is_fair, of_lopsided_parts = fair_clades(parent, n_cells, design)
     # A label is the user's word that its cells are of one type.
     is_fair = (n_tested > 0) & (is_fair | (groups.result is None))
     of_lopsided_parts &= groups.result is not None
-    is_lowest = placement.lowest_clades(parent, sizes, is_fair)
-    genes = placement.responding_genes(by_clade("p", slice(None)), fdr)
+    is_lowest = lowest_clades(parent, sizes, is_fair)
+    genes = np.unique(gene[measures["q"] <= fdr])
     # The change along a number is judged between the means of its lower and upper values.
     low, high = (design.condition[side].mean() for side in design.sides)
     change, error = ((high - low) * by_clade(name, genes) for name in MEASURES[:2])
-    evidence = placement.Evidence(
+    evidence = Evidence(
         parent,
         sizes,
         is_lowest,
         change,
         error,
+        by_clade("p", genes),
         by_clade("q", genes) <= fdr,
         counts[:, genes],
         counts.sum(axis=1),
@@ -75,6 +77,7 @@ def tables_of(
     table = pd.DataFrame({"group": group, "gene": gene, **measures})
     responses = _responses(evidence, placed, ids).assign(gene=lambda found: genes[found["gene"]])
     responses = responses.merge(table.drop(columns="mean_count"))
+    responses["q_of_gene"] = q_of_genes(by_clade("p", slice(None)))[responses["gene"]]
     responses = responses.iloc[np.lexsort((-sure_size(responses), responses["group"]))]
     table["shared_in"] = np.append(ids, np.nan)[shared_in[group, gene]]
     passes, is_up = measures["q"] <= fdr, measures["log2_fold_change"] > 0

@@ -25,7 +25,9 @@ def under(parent: np.ndarray, marked: np.ndarray) -> np.ndarray:
 
 def broadest(parent: np.ndarray, marked: np.ndarray) -> np.ndarray:
     """The marked clades that lie in no other marked one."""
-    return marked & ~np.append(under(parent, marked), False)[parent]
+    found = marked.copy()
+    found[1:] &= ~under(parent, marked)[parent[1:]]
+    return found
 
 
 def shared_change(parent: np.ndarray, effect: np.ndarray, precision: np.ndarray) -> np.ndarray:

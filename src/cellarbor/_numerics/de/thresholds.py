@@ -19,10 +19,17 @@ take only a few values, and their median is biased."""
 FEWEST_SCALING_GENES = 200
 """The most abundant genes set the size factors even if they are below that count."""
 
+FREEDOM_OF_A_DISPERSION = 16.0
+"""What the other genes add to a gene's degrees of freedom. DESeq2's normal reference takes the
+dispersion as known, which gives abundant genes too small a p in small studies. A flat 6, as for
+clades, found half as many genes that were planted in kang, and no sham needed it."""
+
 PRIOR_FREEDOM = 6.0
-"""What the other genes add to a gene's degrees of freedom. DESeq2's prior on log dispersions has
-a variance of at least 0.25, which is worth at most 9; with a normal reference, as if it were
-worth infinitely many, small studies give too many small p."""
+"""In comparing the conditions' spreads of one gene, all genes count as this many samples, so that
+a gene's own residuals decide from about seven samples on."""
+
+LEAST_EVIDENCE = 0.05
+"""The largest p of a clade that may be given a response which passed above or below it."""
 
 EFFECT_SIZES = (0.25, 8.0)
 """The range of a response's log2 fold change; within it, each doubling is as likely."""

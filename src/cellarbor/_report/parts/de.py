@@ -28,7 +28,7 @@ def de_part(result: Result) -> Part:
     about, rows, names = found.about, by_group(found), found.names(result)
     clades = result.clades.index[: 0 if "groupby" in about["design"] else None]
     linked = tuple(dict.fromkeys(group for group in rows["group"] if group in clades))
-    n_genes = found.responses["gene"].nunique()
+    n_genes = found.n_sure_genes
     outcome = (
         counted(n_genes, "gene changes", "genes change") if n_genes else "No gene clearly changes"
     )
@@ -40,7 +40,7 @@ def de_part(result: Result) -> Part:
     section = {"rows": rows.to_dict("records"), "in_tree": set(linked), "figures": figures}
     facts = _facts(rows).reindex(clades, fill_value="none of its own")
     return Part(
-        found=[Finding(text + (":" if linked else "."), linked, "de")],
+        found=[Finding(text + (":" if linked and n_genes else "."), linked * bool(n_genes), "de")],
         check=[Finding(f"In the test of expression, {w}.", (), "de") for w in about["warnings"]],
         facts={"Responses": facts} if len(clades) else {},
         sections={"de": section | about},
