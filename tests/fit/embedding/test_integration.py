@@ -85,6 +85,9 @@ def test_from_counts_the_axes_follow_types_and_the_transform_repeats_them(contex
     dense = adata.X.toarray()
     logged = np.log1p(dense / dense.sum(axis=1, keepdims=True) * transform.depth)
     logged = pd.DataFrame(logged[:, transform.columns])
+    logged = (logged / (logged.var(ddof=0) + 0.02) ** 0.25).clip(
+        upper=transform.ceilings * transform.weights, axis=1
+    )
     centred = logged - 0.7 * logged.groupby(batch).transform("mean")
     axes = np.linalg.svd(centred - centred.mean(), full_matrices=False)[2][:10]
     np.testing.assert_allclose(np.abs(axes @ transform.axes), np.eye(10), atol=1e-2)

@@ -108,12 +108,13 @@ def genes_above_the_trend(
     `sums` and `squares` are batches × genes, of log values. This follows scran's `modelGeneVar`.
     """
     means, overall, within = means_and_variances(counts, sums, squares)
+    are_batches = gene_means_differ(counts, sums, squares.sum(axis=0))
     n_expressing = sums.sum(axis=0) ** 2 / np.maximum(squares.sum(axis=0), 1e-30)  # Kish's count
     usable = np.flatnonzero((n_expressing > FEWEST_CELLS_WITH_A_GENE) & (overall > 1e-12))
     if len(usable) <= n_genes:
         return usable
-    scores = _excess_over_the_trend(means[usable], within[usable])
-    if len(counts) > 1:
+    scores = _excess_over_the_trend(means[usable], (within if are_batches else overall)[usable])
+    if are_batches:
         of_all = _excess_over_the_trend(means[usable], overall[usable])
         scores[_best(of_all, int(SHARE_FOR_ALL_CELLS * n_genes))] = scores.max()
     return np.sort(usable[_best(scores, n_genes)])
