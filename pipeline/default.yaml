@@ -6,6 +6,7 @@
 # layer: raw
 # batch: donor_id
 # integrate: [study, donor_id]  # correct for these batches
+# qc: true               # set empty droplets, dying cells and doublets aside
 kind: auto
 n_genes: 2000
 n_pcs: 50

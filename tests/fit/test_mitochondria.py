@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from cellarbor._fit.mitochondria import mitochondrial_genes
+from cellarbor._fit.mitochondria import check_mito_genes, mitochondrial_genes
 
 NUCLEAR = ["MT1A", "MTOR", "Mt2", "MTRNR2L8", "MTND1P23", "DNMT-1", "ENSG00000198889", "COX1"]
 
@@ -27,6 +27,6 @@ def test_the_user_names_them():
     for names, expected in {"CTC-*": [0, 1], "nduo.1": [2], "mt": [1], "None": []}.items():
         assert list(mitochondrial_genes(var, [names])) == expected
     with pytest.raises(ValueError, match="matches none of the genes, which begin with ctc-1"):
-        mitochondrial_genes(var, ["ctc.1"])
+        check_mito_genes(var, ["ctc.1"])
     with pytest.raises(ValueError, match="every gene"):
-        mitochondrial_genes(var, ["*"])
+        check_mito_genes(var, ["*"])

@@ -98,6 +98,16 @@ def _of_samples(samples: pd.DataFrame, was_screened: bool) -> list[Caution]:
     for column in "n_dying", "n_doublet":
         what = f"cells {verb} {SET_ASIDE[column]}"
         found += _in_samples(samples, samples[column] / n_cells, least, what)
+    if "mito_share" in samples:
+        share = samples["mito_share"]
+        of_others = thresholds.MITO_FOLD * share.quantile(0.5, "lower") * (len(samples) > 1)
+        if (is_rich := share > max(thresholds.DYING_CLADE_SHARE, of_others)).any():
+            where = f" of sample {some_names(samples['sample'][is_rich])}" * (len(samples) > 1)
+            text = (
+                f"The median cell{where} is {share[is_rich].min():.0%} mitochondrial or more. "
+                "Unless the tissue is so, most cells are dying; --max-mito sets a fixed limit."
+            )
+            found.append(Caution(text))
     depth = samples["molecules"]
     is_sound = depth >= thresholds.AMBIENT * depth.quantile(0.5, "higher")
     if len(samples) > 1 and not is_sound.all():

@@ -1,5 +1,6 @@
 """Which genes are mitochondrial: by symbol, by the Ensembl IDs of human and mouse, or as named."""
 
+import logging
 import re
 from collections.abc import Sequence
 
@@ -8,8 +9,10 @@ import pandas as pd
 
 from cellarbor._errors import InputError
 from cellarbor._io.features import gene_names, spellings
+from cellarbor._model.quality import some_names
 
-NONE = "none"
+logger = logging.getLogger("cellarbor")
+
 # After an underscore too, as Cell Ranger puts the genome in front where it has several. R turns
 # the hyphen into a dot, and then only known genes count: MT1A and MTOR are in the nucleus.
 _SYMBOL = r"(?:.*_)?mt(?:[-:].+|[._]?(?:nd[1-6]|nd4l|co[1-3]|atp[68]|cyt?b|rnr[12]))"
@@ -29,7 +32,11 @@ def _matching(ways: list[pd.Series], pattern: str) -> np.ndarray:
     return np.any([way.fillna(False).to_numpy(bool) for way in found], axis=0)
 
 
-def named_genes(var: pd.DataFrame, names: Sequence[str]) -> dict[str, np.ndarray]:
+def _is_none(names: Sequence[str]) -> bool:
+    return [name.casefold() for name in names] == ["none"]
+
+
+def _named_genes(var: pd.DataFrame, names: Sequence[str]) -> dict[str, np.ndarray]:
     """For each name, ID, pattern with *, or true-or-false column of var: which genes it means."""
     ways = spellings(var)
     return {
@@ -44,15 +51,22 @@ def mitochondrial_genes(var: pd.DataFrame, names: Sequence[str] = ()) -> np.ndar
     """Their positions. Without `names`, those that are known."""
     if not names:
         return np.flatnonzero(_matching(spellings(var), _KNOWN))
-    if [name.casefold() for name in names] == [NONE]:
+    if _is_none(names):
         return np.empty(0, int)
-    found = np.flatnonzero(np.any(list(named_genes(var, names).values()), axis=0))
-    if not len(found):
+    return np.flatnonzero(np.any(list(_named_genes(var, names).values()), axis=0))
+
+
+def check_mito_genes(var: pd.DataFrame, names: Sequence[str]) -> None:
+    if not names or _is_none(names):
+        return
+    n_found, listed = len(mitochondrial_genes(var, names)), some_names(names)
+    if n_found == 0:
         raise InputError(
-            f"--mito-genes {','.join(names[:5])} matches none of the genes, which begin with "
+            f"--mito-genes {listed} matches none of the genes, which begin with "
             f"{', '.join(map(str, gene_names(var)[:3]))}. Give names, IDs, a pattern such as "
             "'MT-*', or a true-or-false column of var"
         )
-    if len(found) == len(var):
-        raise InputError(f"--mito-genes {','.join(names[:5])} matches every gene")
-    return found
+    if n_found == len(var):
+        raise InputError(f"--mito-genes {listed} matches every gene")
+    if absent := [name for name, found in _named_genes(var, names).items() if not found.any()]:
+        logger.warning("of --mito-genes, the data lack %s", some_names(absent))

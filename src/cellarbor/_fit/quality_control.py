@@ -13,7 +13,7 @@ from cellarbor._engine.context import Context
 from cellarbor._engine.sampling import fetch, sample_positions
 from cellarbor._errors import InputError
 from cellarbor._fit.embedding.survey import open_source
-from cellarbor._fit.mitochondria import NONE, mitochondrial_genes, named_genes
+from cellarbor._fit.mitochondria import check_mito_genes
 from cellarbor._fit.quality.findings import (
     Figures,
     judge_clades,
@@ -36,7 +36,7 @@ from cellarbor._model import fields
 from cellarbor._model.clades import Clades
 from cellarbor._model.config import QC_LIMITS, Config, limits_by_sample
 from cellarbor._model.profiles import Profiles
-from cellarbor._model.quality import lane_column, samples_of, some_names
+from cellarbor._model.quality import ONE_SAMPLE, samples_of, some_names
 from cellarbor._model.selection import FEWEST_CELLS, source_key
 from cellarbor._numerics.quality import thresholds
 from cellarbor._numerics.quality.screening import PASS, REASONS
@@ -57,11 +57,8 @@ def check_quality_settings(dataset: Dataset, config: Config) -> None:
     places = _places_of_counts(dataset, config)
     if config.qc and not places:
         raise InputError(f"--qc needs counts, and {dataset.name} holds no expression")
-    if config.mito_genes and places and config.mito_genes[0].casefold() != NONE:
-        mitochondrial_genes(var := dataset.var(places[0]), config.mito_genes)
-        named = named_genes(var, config.mito_genes)
-        if absent := [name for name, found in named.items() if not found.any()]:
-            logger.warning("of --mito-genes, the data lack %s", some_names(absent))
+    if config.mito_genes and places:
+        check_mito_genes(dataset.var(places[0]), config.mito_genes)
     if not config.qc:
         return
     if config.sample:
@@ -99,7 +96,7 @@ def _counts(context: Context, dataset: Dataset, config: Config, source: Source |
     )
 
 
-def _say_what_was_done(dataset: Dataset, config: Config, found: Screening) -> None:
+def _say_what_was_done(samples: pd.Categorical, config: Config, found: Screening) -> None:
     n_barcodes, table = np.bincount(found.reason, minlength=len(REASONS)), found.thresholds
     aside = ", ".join(f"{why} {n:,}" for why, n in zip(REASONS, n_barcodes, strict=True) if n)
     if n_barcodes[PASS] < FEWEST_CELLS <= len(found.reason) or not n_barcodes[PASS]:
@@ -115,7 +112,7 @@ def _say_what_was_done(dataset: Dataset, config: Config, found: Screening) -> No
             "doublets are not looked for among fewer than %d cells, as in sample %s",
             *(thresholds.FEWEST_CELLS_FOR_DOUBLETS, some_names(small)),
         )
-    if lane_column(dataset, config) is None and n_barcodes[PASS] > MOST_CELLS_IN_A_LANE:
+    if list(samples.categories) == [ONE_SAMPLE] and n_barcodes[PASS] > MOST_CELLS_IN_A_LANE:
         logger.warning(
             "the %s cells are judged as one sample, though a lane seldom holds so many; "
             "name the column of samples with --sample",
@@ -133,8 +130,9 @@ def screen(
     if len(counts.survey.mito_genes) == 0 and config.max_mito:
         raise InputError("--max-mito needs mitochondrial genes; name them with --mito-genes")
     genes = gene_names(dataset.var(counts.element))
-    found = screen_samples(context, counts, samples_of(dataset, config), genes, config)
-    _say_what_was_done(dataset, config, found)
+    samples = samples_of(dataset, config)
+    found = screen_samples(context, counts, samples, genes, config)
+    _say_what_was_done(samples, config, found)
     return found
 
 

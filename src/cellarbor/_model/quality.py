@@ -20,6 +20,8 @@ POOR_CLADES = {"empty droplet": "empty droplets", "dying": "dying cells", "doubl
 """By the word in obs, what a clade of them is called."""
 _USUAL_SAMPLE_COLUMN = "sample"
 _LISTED = 5
+_FEWEST = 10
+"""Barcodes in the mean sample of a column that the user did not name."""
 _NEARLY_ALL = 0.9
 _CELLS_FOR_A_MEDIAN = 10_000
 FIGURES = {"molecules": fields.MOLECULES, "genes": fields.GENES, "mito_share": fields.MITO_SHARE}
@@ -33,19 +35,20 @@ def lane_column(dataset: Dataset, config: Config) -> str | None:
 
 def samples_of(dataset: Dataset, config: Config) -> pd.Categorical:
     """Cells without a sample form one of their own."""
+    whole = pd.Categorical.from_codes(np.zeros(dataset.n_obs, np.int8), [ONE_SAMPLE])
     if (column := lane_column(dataset, config)) is None:
-        return pd.Categorical.from_codes(np.zeros(dataset.n_obs, np.int8), [ONE_SAMPLE])
+        return whole
     samples = labels_in(dataset, column)
-    if len(samples.categories) > MOST_BATCHES:
-        if not config.qc:
-            return pd.Categorical.from_codes(np.zeros(dataset.n_obs, np.int8), [ONE_SAMPLE])
-        raise InputError(
-            f"{column!r} has {len(samples.categories):,} samples, and the limit is "
-            f"{MOST_BATCHES:,}; name the column of lanes with --sample"
-        )
+    n_samples = len(samples.categories)
+    if n_samples > MOST_BATCHES and config.qc and config.sample:
+        raise InputError(f"{column!r} has {n_samples:,} samples; the limit is {MOST_BATCHES:,}")
+    # On plates, each well is often called a sample.
+    if n_samples > (MOST_BATCHES if config.sample else min(MOST_BATCHES, len(samples) / _FEWEST)):
+        return whole
     if samples.isna().any():
         samples = samples.set_categories(samples.categories.union([MISSING], sort=False))
-    return samples.fillna(MISSING) if samples.isna().any() else samples
+        return samples.fillna(MISSING)
+    return samples
 
 
 def cells_by_sample(samples: pd.Categorical) -> dict[str, np.ndarray]:

@@ -8,10 +8,12 @@ import scipy.sparse as sp
 from dirty_samples import IS_MITO, MARKERS, dirty, drawn, rates
 from support import saved
 
+from cellarbor._analyses.quality import cautions
 from cellarbor._fit.quality import screening
 from cellarbor._fit.quality_control import check_quality_settings, screen
 from cellarbor._io.dataset import HeldDataset
 from cellarbor._model.config import Config
+from cellarbor._model.result import Result
 from cellarbor._numerics.quality.screening import REASONS
 
 QUICK = {"n_landmarks": 32, "n_pcs": 10}
@@ -138,11 +140,13 @@ def test_a_raw_matrix_is_noticed_by_its_counts_and_poor_samples_are_named(ca, ca
         raw=dirty(30, 1, **NO_DIRT | {"empty": 3}),
         sick=dirty(60, 2, **NO_DIRT | {"dying": 0.3}),
         failed=dirty(10, 3, depth=40, **NO_DIRT),
+        dead=dirty(20, 4, depth=400, mito=0.4, **NO_DIRT),
     )
     ca.tl.hdd(adata, n_markers=0, **QUICK)
     assert "most barcodes of sample raw hold next to no molecules" in caplog.text
     assert re.search(r"look like dying cells: .*2\d% in sick", caplog.text)
-    assert "Sample failed looks empty" in caplog.text
+    assert re.search(r"Sample .*failed.* looks empty", caplog.text)
+    assert (adata.obs["hdd_suspect"][adata.obs["sample"] == "dead"] == "dying").mean() > 0.9
     assert "good" not in caplog.text
 
 
@@ -182,6 +186,15 @@ def test_a_large_sample_is_split_at_random(context, monkeypatch):
     found = screened(context, adata)
     assert len(list(context.work.stages.glob("quality*/screening*/*.npz"))) == 3
     assert np.mean(found.reason[adata.obs["truth"] == "doublet"] == REASONS.index("doublet")) > 0.8
+
+
+def test_wells_are_not_samples_and_a_dying_sample_is_told(context, cleaned):
+    adata = dirty(40)
+    adata.obs["sample"] = adata.obs_names
+    assert set(screened(context, adata).thresholds["sample"]) == {"all"}
+    cleaned.uns["hdd"]["sample_quality"]["mito_share"] = 0.4
+    (caution,) = cautions(Result(HeldDataset(cleaned)))
+    assert "median cell is 40% mitochondrial" in caution.text
 
 
 def test_a_limit_may_be_for_one_sample(context):

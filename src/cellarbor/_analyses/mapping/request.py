@@ -13,6 +13,7 @@ from cellarbor._analyses.embeddings import Embedding, plain_embedding
 from cellarbor._analyses.labelling import labels_of
 from cellarbor._analyses.mapping.columns import Columns, match_columns
 from cellarbor._errors import InputError
+from cellarbor._fit.mitochondria import mitochondrial_genes
 from cellarbor._fit.quality_control import check_quality_settings
 from cellarbor._io.dataset import Dataset
 from cellarbor._io.joining.stacked_dataset import StackedDataset
@@ -151,7 +152,11 @@ def checked_request(query: Dataset, reference: Result, options: Options) -> MapR
     }
     if (sample := reference.model.params.sample) in query.keys("obs"):
         settings["sample"] = sample
-    config = validated(Config, settings | dict(options.quality))
+    named = reference.model.params.mito_genes
+    if named and query.keys("") and len(mitochondrial_genes(query.var(query.keys("")[0]), named)):
+        settings["mito_genes"] = named
+    asked = {name: value for name, value in options.quality.items() if value != ()}
+    config = validated(Config, settings | asked)
     check_quality_settings(query, config)
     element = source_key(query, config)
     query.matrix(element)

@@ -31,6 +31,10 @@ from cellarbor._numerics.quality.screening import DOUBLET, DYING, EMPTY, PASS, R
 logger = logging.getLogger("cellarbor")
 
 
+def _dying_share(share: np.ndarray, others: np.ndarray) -> float:
+    return max(limits.mito_limit(share, others), thresholds.DYING_CLADE_SHARE)
+
+
 @dataclass(frozen=True)
 class Figures:
     """Of every barcode."""
@@ -72,7 +76,7 @@ class Figures:
         found, others = np.zeros(len(self.molecules), bool), self.others
         for cells in self.samples.values() if self.mito_share is not None else ():
             share = self.mito_share[cells]  # type: ignore[index]
-            limit = max(limits.mito_limit(share, others[cells]), thresholds.DYING_CLADE_SHARE)
+            limit = _dying_share(share, others[cells])
             found[cells] = limits.is_above(share, self.molecules[cells], limit)
         return found
 
@@ -98,7 +102,10 @@ def warn_of_raw_matrices(figures: Figures, chosen: np.ndarray) -> None:
 
 
 def _poor_by_figures(figures: Figures, clades: Clades, tips: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each clade's reason; and whether it is shallow. A cell is held against its own sample."""
+    """Each clade's reason; and whether it is shallow.
+
+    A cell is held against its own sample and, as a whole sample may have failed, against all.
+    """
 
     def median(values: np.ndarray) -> np.ndarray:
         return clade_medians(clades, tips, [values])[0]
@@ -110,11 +117,13 @@ def _poor_by_figures(figures: Figures, clades: Clades, tips: np.ndarray) -> tupl
     if raw := _raw_samples(figures, tips >= 0):
         is_raw = figures.of_sample({name: name in raw for name in figures.samples})
         reason[median(is_raw * figures.is_nearly_empty()) > 0.5] = EMPTY
+    overall = median(figures.others) / max(usual_depth(figures.others), 1e-9)
     if figures.mito_share is not None:
-        share, is_broken = median(figures.mito_share), depth < thresholds.INTACT
-        is_dying = (median(figures.is_dying()) > 0.5) & is_broken & (reason == PASS)
-        reason[is_dying | (share > thresholds.DYING_MITO_SHARE)] = DYING
-    return reason, depth < thresholds.SHALLOW
+        share, limit = median(figures.mito_share), _dying_share(figures.mito_share, figures.others)
+        is_dying = (median(figures.is_dying()) > 0.5) & (depth < thresholds.INTACT)
+        is_dying |= (share > limit) & (overall < thresholds.INTACT)
+        reason[(is_dying & (reason == PASS)) | (share > thresholds.DYING_MITO_SHARE)] = DYING
+    return reason, (depth < thresholds.SHALLOW) | (overall < thresholds.AMBIENT)
 
 
 def _poor_by_genes(

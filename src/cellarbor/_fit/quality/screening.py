@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
@@ -112,8 +113,9 @@ def _read_bucket(bucket: Bucket, n_genes: int) -> sp.csr_matrix:
 def _lane_readers(stage: Stage, source: Source, lanes: list[_Lane]) -> list[Callable]:
     matrix, (n_cells, n_genes) = source.matrix, source.matrix.shape
     size = rows_read_at_once(n_genes)
-    covered = [list(spans(lane.cells, size)) for lane in lanes]
-    if sum(rows.stop - rows.start for own in covered for rows, _ in own) <= _MOST_PASSES * n_cells:
+    n_read = accumulate(r.stop - r.start for lane in lanes for r, _ in spans(lane.cells, size))
+    if all(n_rows <= _MOST_PASSES * n_cells for n_rows in n_read):
+        covered = (spans(lane.cells, size) for lane in lanes)
         return [partial(_read_spans, [(matrix.defer(r), at) for r, at in own]) for own in covered]
     lane_of_cell = np.full(n_cells, -1, np.int32)
     for number, lane in enumerate(lanes):
