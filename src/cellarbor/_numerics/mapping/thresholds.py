@@ -105,7 +105,7 @@ HARDLY_LABELLED = 0.1
 # Clades of their own genes
 LIKELIEST_GROUPS = 4  # a cell that is spread over more is unsure, whichever they are
 DECISIVE_VOTE = 0.5  # a new cell's nearest neighbour has about a tenth of the votes
-PLAUSIBLE = 0.2  # a run's cell has at least this probability of the group that the rules gave it
+PLAUSIBLE = 0.2  # a run's own cell has more for its group, which was the likeliest of a few
 OFFSET_PRIOR = 10  # cells at no offset, so that a few do not move themselves onto a centre
-# In log likelihood for each cell. Two parts that are sorted wrongly lose several times as much.
+# In log likelihood for each cell: enough to break the tie of a batch that holds a single part.
 CLEARLY_LIKELIER = 0.1
