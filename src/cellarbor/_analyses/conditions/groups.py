@@ -72,7 +72,8 @@ def groups_of(dataset: Dataset, key: str, groupby: str | None) -> Groups:
             f"{groupby!r} has {len(labels.categories):,} labels, and must have from 1 to "
             f"{MOST_LABELS:,}; name a column of cell types or clusters"
         )
-    ids = np.array([ALL_CELLS, *labels.categories], object)
+    root = ALL_CELLS + " together" * (ALL_CELLS in labels.categories)
+    ids = np.array([root, *labels.categories], object)
     is_included = labels.codes >= 0
     if dataset.has(fields.QC.element(key)):
         verdicts = labels_in(dataset, fields.QC.name(key))
@@ -97,7 +98,7 @@ def nested_by_clades(labels: Groups, result: Result) -> Groups:
     holds[0] = True
     n_held = holds.sum(axis=1)
     narrowest = len(clades) - 1 - holds[::-1].argmax(axis=0)
-    ids, parent, node = [ALL_CELLS], [-1], np.zeros(len(clades), int)
+    ids, parent, node = [labels.ids[0]], [-1], np.zeros(len(clades), int)
     position = np.full(n_labels + 1, -1, np.int32)
     for clade, above in enumerate(clades.parent):
         node[clade] = node[max(above, 0)]

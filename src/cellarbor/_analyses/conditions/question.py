@@ -31,6 +31,10 @@ class Question:
                 f"{self.condition!r} is the condition, and cannot also be the sample, the donor, a "
                 "covariate or the pair; a sample is one donor, animal or dish under one condition"
             )
+        if self.groupby in (self.sample, self.condition):
+            raise InputError(
+                f"{self.groupby!r} describes whole samples; groups are cell types or clusters"
+            )
 
     @staticmethod
     def of(

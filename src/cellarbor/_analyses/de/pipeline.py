@@ -33,7 +33,7 @@ from cellarbor._numerics.linear_models import Design
 
 logger = logging.getLogger("cellarbor")
 
-MOST_TESTS = 300_000_000
+MOST_TESTS = 100_000_000
 MOST_PAIRS = 1000
 TESTS = Step("differential expression", 1, lambda size: 0)
 _TOO_FEW = (

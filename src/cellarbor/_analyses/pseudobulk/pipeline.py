@@ -94,9 +94,11 @@ def pseudobulk(
     sums = _sums(matrix, check, owner, len(first))
     by_sample = {name: labels[first] for name, labels in zip(names, samples, strict=True)}
     group = pd.Categorical(groups.ids[groups.of_cell[first]], groups.ids[groups.listed])
-    own = {groupby or fields.CLADE.name(key): group, N_CELLS: n_cells}
+    own = by_sample | {groupby or fields.CLADE.name(key): group}
+    others = _of_whole_samples(dataset, key, of_sample, first)
+    own[f"{key}_{N_CELLS}" if N_CELLS in own | others else N_CELLS] = n_cells
     index = pd.Index(map("_".join, zip(*by_sample.values(), group, strict=True)), dtype=object)
-    columns = by_sample | own | _of_whole_samples(dataset, key, of_sample, first) | own
+    columns = own | {name: values for name, values in others.items() if name not in own}
     obs = pd.DataFrame(columns, anndata.utils.make_index_unique(index))
     for name in obs.select_dtypes("category"):
         obs[name] = obs[name].cat.remove_unused_categories()

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from cellarbor._numerics.abundance.levels import select, shared_change, summed_up, under
+from cellarbor._numerics.abundance.levels import broadest, select, shared_change, summed_up, under
 from cellarbor._numerics.abundance.regression import Effects, estimate_effects
 from cellarbor._numerics.abundance.thresholds import (
     COST_OF_ALL_CELLS,
@@ -97,10 +97,11 @@ def _search(
     sizes: np.ndarray,
     test: Callable[[np.ndarray], Changes],
     serves: Callable[[np.ndarray], bool],
+    changed: np.ndarray,
     spared: np.ndarray,
 ) -> Changes:
-    """`sizes` are those in the controls. The `spared` clades are never set aside."""
-    changed = np.zeros(len(parent), bool)
+    """`sizes` are those in the controls. It starts with `changed` set aside, and never adds the
+    `spared`."""
     tried: dict[bytes, Changes] = {}
     for _ in range(MOST_ROUNDS):
         aside = under(parent, changed)
@@ -139,10 +140,14 @@ def find_changes(
     sizes = _in_controls(parent, own, designs[0])
     test = partial(changes_against, parent, own, designs=designs, fdr=fdr)
     search = partial(_search, parent, sizes, test, lambda steady: can_serve(steady @ own, designs))
-    first = search(np.zeros(len(parent), bool))
+    none = np.zeros(len(parent), bool)
+    first = search(none, none)
     if not first.selected.any():
         return first
     # A large clade that is set aside too early stays there, so try once more with it kept in.
     largest = np.arange(len(parent)) == np.argmax((1 + sizes) * first.selected)
-    second = search(under(parent, largest) | (summed_up(parent, largest.astype(int)) > 0))
-    return min(first, second, key=lambda f: cost_of_account(f.selected, own, parent, designs[0]))
+    second = search(none, under(parent, largest) | (summed_up(parent, largest.astype(int)) > 0))
+    best = min(first, second, key=lambda f: cost_of_account(f.selected, own, parent, designs[0]))
+    # A spared clade that changes all the same must not stay among the steady.
+    is_settled = best is first or not (best.selected & best.steady).any()
+    return best if is_settled else search(broadest(parent, ~best.steady), none)
