@@ -162,8 +162,9 @@ def _groups(context: Context, run: Diffused, seed: int) -> Groups:
     between = landmark_distances(context, run.model)
     islands = find_islands(context, run.points, drift, run.landmarks, run.steps, between, seed)
     groups = groups_of_points(context, run.points, drift, run.landmarks, islands, seed)
-    if run.expression and run.model.params.own_genes:
-        return divide_again(context, run.expression, run.nodes, groups, run.batches, seed)
+    if run.expression and run.components and run.model.params.own_genes:
+        embedded = run.points, run.components.transform
+        return divide_again(context, run.expression, *embedded, groups, run.batches, seed)
     return groups
 
 

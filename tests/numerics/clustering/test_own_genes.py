@@ -8,6 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 from cellarbor._numerics.clustering import thresholds
 from cellarbor._numerics.clustering.gene_rules import GeneRules
 from cellarbor._numerics.clustering.own_genes import Expressed, count_markers, divide_in_own_genes
+from cellarbor._numerics.clustering.programmes import recurring_programmes
 
 N_CELLS, N_GENES = 400, 300
 HALVES = np.arange(N_CELLS) % 2
@@ -56,6 +57,25 @@ def test_batches_are_no_subtypes_and_hide_none():
     assert not groups_of(drawn(rates_with(shifted), batch=batch)).any()
     cells = drawn(rates_with(shifted, (HALVES == 1, slice(10), 3)), batch=batch)
     assert adjusted_rand_score(HALVES, groups_of(cells)) > 0.97
+
+
+def test_a_programme_is_what_divides_three_types_alike():
+    rng = np.random.default_rng(0)
+    types, response = 5 * rng.normal(size=(5, 40)), rng.normal(size=40)
+    means = np.vstack([types, types[:3] + response + 0.2 * rng.normal(size=(3, 40))])
+    [found] = recurring_programmes(means, np.full(8, 100))
+    assert abs(found @ response) > 0.97 * np.linalg.norm(response)
+    assert len(recurring_programmes(means[:7], np.full(7, 100))) == 0
+
+
+def test_a_programme_makes_no_subtype_and_hides_none():
+    treated = np.arange(N_CELLS) // 2 % 2 == 1
+    cells = drawn(rates_with((treated, slice(10, 40), 4), (HALVES == 1, slice(10), 3)))
+    assert adjusted_rand_score(HALVES + 2 * treated, groups_of(cells)) > 0.97
+    # As it was seen in other types, it has only some of the genes that respond here.
+    programme = np.isin(np.arange(N_GENES), range(18, 48))[None].astype(float)
+    groups = divide_in_own_genes(cells, np.random.default_rng(0), programme)[1]
+    assert adjusted_rand_score(HALVES, groups) > 0.97
 
 
 def test_stored_rules_give_the_cells_their_groups_again():

@@ -12,19 +12,21 @@ import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._engine.context import Context
+from cellarbor._engine.moments import sums_by_group
 from cellarbor._engine.parts import Arrays, Parts, scatter
 from cellarbor._engine.shuffle import Bucket, shuffle
 from cellarbor._engine.stage import Stage, Step
-from cellarbor._fit.values import Expression, Groups, Nodes, OwnPoints
+from cellarbor._fit.values import Expression, Groups, Nodes, OwnPoints, Points
 from cellarbor._io.blocks import row_blocks
-from cellarbor._io.matrix import Readers, readers, with_labels
+from cellarbor._io.matrix import Readers, dense, readers, with_labels
 from cellarbor._model.batches import Batches
 from cellarbor._model.config import MOST_CLADES
 from cellarbor._model.sizes import Sizes, Work
-from cellarbor._model.transform import Normalisation
+from cellarbor._model.transform import Normalisation, Transform
 from cellarbor._numerics.clustering.gene_rules import GeneRule, GeneRules
 from cellarbor._numerics.clustering.genealogy import Genealogy
 from cellarbor._numerics.clustering.own_genes import Expressed, divide_in_own_genes
+from cellarbor._numerics.clustering.programmes import recurring_programmes
 
 logger = logging.getLogger("cellarbor")
 
@@ -47,7 +49,7 @@ def _memory(size: Sizes) -> int:
 
 OWN_GENES = Step(
     "own genes",
-    2,
+    3,
     _memory,
     "--no-own-genes",
     time=lambda size: Work(0.5, 40 * size.millions**0.5 + 20 * size.billion_values),
@@ -68,16 +70,17 @@ def _sampled(
     return scatter(task, node=node, gene=values.indices.astype(np.int32), value=values.data)
 
 
-def _divided(sampled: Bucket, cells: Arrays, n_genes: int, seed: int) -> Arrays:
+def _divided(sampled: Bucket, cells: Arrays, programmes: sp.csr_matrix, seed: int) -> Arrays:
     node, gene, value = sampled.gather(_ENTRIES)
-    shape = len(cells["node"]), n_genes
+    shape = len(cells["node"]), programmes.shape[1]
     linear = sp.csr_matrix((value, (np.searchsorted(cells["node"], node), gene)), shape)
     found: Arrays = {}
     for group in np.unique(cells["group"]).tolist():
         rng = np.random.default_rng([seed, 8, group])
         rows = rng.permutation(np.flatnonzero(cells["group"] == group))
         batches, batch = np.unique(cells["batch"][rows], return_inverse=True)
-        record, ends, divisions = divide_in_own_genes(Expressed.of(linear[rows], batch), rng)
+        own_cells = Expressed.of(linear[rows], batch)
+        record, ends, divisions = divide_in_own_genes(own_cells, rng, programmes.toarray())
         arrays = record.packed() | {"nodes": cells["node"][rows], "ends": ends, "batches": batches}
         for number, own in divisions.items():
             kept = own.rule.flat() | {"offsets": own.offsets, "points": own.points}
@@ -132,7 +135,7 @@ class _Deepening:
         self.offsets: Arrays = {}
         self.points: list[tuple[int, int, str]] = []
 
-    def divide(self, seed: int) -> Parts:
+    def divide(self, programmes: sp.csr_matrix, seed: int) -> Parts:
         matrix, sizes = self.expression.source.matrix, np.bincount(self.group)
         cap = _sample_cap(self.expression.source.survey.n_genes[self.expression.keep].mean())
         draws = np.random.default_rng([seed, 8]).random(len(self.group), np.float32)
@@ -149,7 +152,7 @@ class _Deepening:
         buckets = shuffle(self.stage, "sampling", _sampled, readings, task.max() + 1, _ENTRIES)
         known = {"node": sampled, "group": group, "batch": self.batch[cells]}
         tasks = [
-            (bucket, {k: v[task == bucket.number] for k, v in known.items()}, matrix.shape[1], seed)
+            (bucket, {k: v[task == bucket.number] for k, v in known.items()}, programmes, seed)
             for bucket in buckets
         ]
         return self.stage.compute_parts("dividing in own genes", _divided, tasks)
@@ -186,10 +189,25 @@ class _Deepening:
         self.stage.drop_when_committed("assigning in own genes")
 
 
+def _programmes(
+    context: Context, points: Points, transform: Transform, groups: Groups, n_genes: int
+) -> sp.csr_matrix:
+    """Programmes × all genes, in log values."""
+    group, count = np.append(groups.of_node, -1)[points.nodes.node_of_cell], len(groups.ends)
+    tasks = [(readers(points.plain, r), group[r], count, dense) for r in row_blocks(len(group))]
+    sizes = np.bincount(group[group >= 0], minlength=count)
+    means = sum(context.map("averaging groups", sums_by_group, tasks)) / sizes[:, None]
+    changes = recurring_programmes(means, sizes) @ transform.axes.T
+    found = np.zeros((len(changes), n_genes), np.float32)
+    found[:, transform.columns] = changes / (1 if transform.weights is None else transform.weights)
+    return sp.csr_matrix(found)
+
+
 def divide_again(
     context: Context,
     expression: Expression,
-    nodes: Nodes,
+    points: Points,
+    transform: Transform,
     groups: Groups,
     batches: Batches | None,
     seed: int,
@@ -201,8 +219,9 @@ def divide_again(
 
     def build(stage: Stage) -> dict:
         batch = batches.of_cell if batches else np.zeros(len(expression.keep), np.int8)
-        deepening, fits = _Deepening(stage, expression, nodes, groups, batch), []
-        for part, found in enumerate(deepening.divide(seed)):
+        deepening, fits = _Deepening(stage, expression, points.nodes, groups, batch), []
+        programmes = _programmes(context, points, transform, groups, len(expression.var))
+        for part, found in enumerate(deepening.divide(programmes, seed)):
             for group in sorted({int(name.partition(".")[0]) for name in found}):
                 fits.append(deepening.graft(group, _under(group, found), part))
         deepening.assign_the_others()

@@ -37,7 +37,7 @@ def _memory(size: Sizes) -> int:
     return 40 * _SPLITS_IN_A_TASK * CELLS_ON_A_SIDE * size.width
 
 
-SPLITS = Step("splits", 1, _memory, time=lambda size: Work(0.3, 8 * size.millions**0.25))
+SPLITS = Step("splits", 2, _memory, time=lambda size: Work(0.3, 8 * size.millions**0.25))
 
 
 @dataclass(frozen=True)

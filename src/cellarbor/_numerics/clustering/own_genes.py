@@ -16,6 +16,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from cellarbor._numerics.clustering import thresholds
 from cellarbor._numerics.clustering.gene_rules import GeneRule
 from cellarbor._numerics.clustering.genealogy import Genealogy
+from cellarbor._numerics.clustering.programmes import without_programmes
 from cellarbor._numerics.clustering.snn_louvain import communities, snn_graph
 from cellarbor._numerics.clustering.split_test import GRADED, UNSUPPORTED, SplitTest
 from cellarbor._numerics.clustering.subclustering import (
@@ -168,7 +169,9 @@ def _fitted(
     return replace(rule, groups=group_of_part), offsets @ turn
 
 
-def _divide(cells: Expressed, rng: np.random.Generator) -> tuple[Division, OwnDivision | None]:
+def _divide(
+    cells: Expressed, programmes: np.ndarray | None, rng: np.random.Generator
+) -> tuple[Division, OwnDivision | None]:
     whole = np.zeros(len(cells.batch), int)
     if len(whole) < FEWEST_DIVIDED:
         return Division(whole, {}), None
@@ -182,6 +185,8 @@ def _divide(cells: Expressed, rng: np.random.Generator) -> tuple[Division, OwnDi
     level = values + np.outer(cells.log_depth, slope).astype(np.float32)
     level -= level.mean(axis=0)
     level -= _batch_means(level, cells.batch, thresholds.BATCH_PRIOR)[cells.batch]
+    if programmes is not None:
+        level = without_programmes(level, programmes[:, genes] * scaling.weights)
     axes, n_above_noise = _own_axes(level, rng)
     if not n_above_noise:
         return Division(whole, {}), None
@@ -214,14 +219,17 @@ def _divide(cells: Expressed, rng: np.random.Generator) -> tuple[Division, OwnDi
 
 
 def divide_in_own_genes(
-    cells: Expressed, rng: np.random.Generator
+    cells: Expressed, rng: np.random.Generator, programmes: np.ndarray | None = None
 ) -> tuple[Genealogy, np.ndarray, dict[int, OwnDivision]]:
-    """The record, each cell's last group, and how each divided group was divided."""
+    """The record, each cell's last group, and how each divided group was divided.
+
+    `programmes` are rows of changes in all genes' log values, which are to make no split.
+    """
     record, ends, divisions = Genealogy(), np.zeros(len(cells.batch), np.int32), {}
     group = 0
     while group < len(record):
         rows = np.flatnonzero(ends == group)
-        found, own = _divide(cells.take(rows), rng)
+        found, own = _divide(cells.take(rows), programmes, rng)
         if own is None:
             record.refused[group] = found.refused
         else:

@@ -36,9 +36,14 @@ MOST_CELLS_FOR_WARD = (
     1500  # up to here its pairs are cheap, and it finds smaller parts than Louvain
 )
 BATCH_PRIOR = 5  # cells: a batch of few is shifted less, or its cells' own signal would go
+# A programme divides this many pairs of groups, at this cosine. Interferon in kang reaches .89 and
+# myelin in zeisel's neurons .81; differences between types reached .64 in the four sets.
+PAIRS_FOR_A_PROGRAMME, RECURRING = 3, 0.75
+FEWEST_CELLS_FOR_A_PROGRAMME = 30  # or the difference of two means is mostly noise
+RESPONDING = 0.6  # the cosine between a programme and what follows it within one clade
 
 # The test of a split of the finished tree, and its stability.
 CELLS_ON_A_SIDE = 500  # the effect's standard error is then under 0.15
 MOST_MISPLACED = 0.05  # of the smaller side, beyond a gap: else it is a gap within one side
-REDRAWS, CELLS_IN_A_REDRAW = 10, 150  # the second is for each side; together under 0.1 s a split
+REDRAWS, CELLS_REDRAWN = 10, 200  # the second is for each side; more would slow every run
 FEWEST_SAMPLES_REDRAWN = 4  # with fewer, a bootstrap of samples has too few outcomes
