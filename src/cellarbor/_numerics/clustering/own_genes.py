@@ -191,7 +191,7 @@ def _divide(
     if not n_above_noise:
         return Division(whole, {}), None
     points = level @ axes
-    judged, graph = _WithGenes(points, points, genes=values, source=cells), snn_graph(points)
+    judged, graph = _WithGenes(points, points, genes=level, source=cells), snn_graph(points)
     is_small = len(points) <= thresholds.MOST_CELLS_FOR_WARD
     for by_ward in (True, False) if is_small else (False,):
         proposed = _ward_parts(points, n_above_noise) if by_ward else communities(graph, 1, rng)
