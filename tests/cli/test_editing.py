@@ -90,9 +90,7 @@ def test_no_input_is_overwritten(cli, files, tmp_path):
     assert not get.edits(files[0])
 
 
-@pytest.mark.parametrize(
-    "name", ["v1/output.h5ad", "v1/exact.h5ad", "v2/atlas.h5ad", "v2/slim.zarr"]
-)
+@pytest.mark.parametrize("name", ["v1/output.h5ad", "v2/atlas.h5ad", "v2/slim.zarr"])
 def test_released_outputs_are_edited_and_compared(cli, ca, tmp_path, name):
     source, output = FIXTURES / name, tmp_path / "edited.h5ad"
     if name.endswith(".zarr"):

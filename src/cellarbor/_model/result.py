@@ -179,10 +179,19 @@ class Result:
 
         A mapped cell may have stopped at a clade that has parts.
         """
+        if self.leaves.max(initial=-1) >= len(self.clades.of_leaf):
+            raise InputError(
+                f"some cells of {self.dataset.name} are on leaves that its tree lacks, as when "
+                "cells of an edited tree are joined with those of another version"
+            )
         tips = np.append(self.clades.of_leaf, -1).astype(np.int32)[self.leaves]
         if self.queries and (stopped := self._written_clades()) is not None:
             is_above = (stopped >= 0) & (stopped <= tips) & (tips < self.clades.end[stopped])
-            tips = np.where(self.is_mapped & is_above, stopped, tips)
+            was_placed = self.is_mapped
+            if self.has(fields.NOVELTY):  # also a cell that equals one of the run's
+                novelty = self.dataset.column(fields.NOVELTY.name(self.key))
+                was_placed |= novelty.notna().to_numpy()
+            tips = np.where(was_placed & is_above, stopped, tips)
         if n_changed := self.n_changed_by_hand(tips):
             logger.warning(
                 'obs["%s"] no longer agrees with the tree for %d cells, and is ignored. To change '

@@ -1,5 +1,6 @@
 """Comparing two results, and letting one inherit from the other."""
 
+import logging
 from contextlib import nullcontext
 
 import pandas as pd
@@ -12,11 +13,14 @@ from cellarbor._analyses.comparison.pipeline import CHANGES, comparison_table
 from cellarbor._analyses.editing.edits import Edit
 from cellarbor._analyses.editing.markers import Workers
 from cellarbor._engine.context import Context
+from cellarbor._errors import InputError
 from cellarbor._io.additions import Additions
 from cellarbor._io.dataset import Dataset
 from cellarbor._model.result import Result
 from cellarbor._model.storage import result_keys
 from cellarbor._tasks.editing import colours_of, with_colours
+
+logger = logging.getLogger("cellarbor")
 
 
 def earlier_result(dataset: Dataset, key: str, own_key: str | None = None) -> Result:
@@ -44,8 +48,14 @@ def counts_in_words(table: pd.DataFrame) -> str:
 
 
 def inheritance(context: Context, old: Result, new: Result) -> Additions:
-    """What a new run takes over."""
-    overlap = _overlap(old, new, lambda: nullcontext(context))
+    """What a new run takes over. The run is too dear to be lost if that fails."""
+    try:
+        overlap = _overlap(old, new, lambda: nullcontext(context))
+    except InputError as error:
+        logger.warning(
+            "nothing is inherited, as %s. `cellarbor edit --inherit` can do it later", error
+        )
+        return Additions()
     return with_colours(new, inherited(overlap, colours_of(old)))
 
 

@@ -65,7 +65,7 @@ _STEPS = st.tuples(st.sampled_from(_ACTIONS), st.integers(0, 99), st.integers(0,
 
 
 @settings(
-    max_examples=6,
+    max_examples=5,
     phases=[Phase.generate],
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )

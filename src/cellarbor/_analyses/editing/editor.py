@@ -51,7 +51,7 @@ class Editor:
         self.branches: dict[int, Branch] = {}
         self.columns: dict[str, pd.Categorical] = {}
         """That split a clade."""
-        self.is_reshaped = False
+        self.is_reshaped, self._n_earlier = False, len(earlier)
         self._divided: set[str] = set()
 
     @property
@@ -148,7 +148,9 @@ class Editor:
         return {"split": node.identity.accession}
 
     def _graft(self, edit: Graft) -> dict[str, Any]:
-        branch = self.branches[self.number] = self.sources.branch(edit, self.number)
+        branch = self.branches[self.number] = self.sources.branch(
+            edit, self.number - self._n_earlier
+        )
         is_in_branch = branch.ids.codes >= 0
         if edit.at is None:
             leaves = set(np.unique(self.cells.leaf[is_in_branch]).tolist())

@@ -58,7 +58,7 @@ class Sources:
         return labels_in(dataset, name)
 
     def branch(self, edit: Graft, number: int) -> Branch:
-        """`number` is that of the edit, in this output as in the one that it is taken from."""
+        """`number` is that of the edit in its list."""
         if self.edited:
             other, key = self.edited.dataset, self.edited.key
             ids = labels_in(other, fields.GRAFT.name(key, number))
