@@ -6,6 +6,8 @@ from sklearn.metrics import roc_auc_score
 from support import saved
 
 from cellarbor import InputError
+from cellarbor._analyses.audit.covering import _pieces
+from cellarbor._model.clades import Clades
 
 pytestmark = pytest.mark.xdist_group("mapping")
 
@@ -50,6 +52,7 @@ def test_a_merge_a_split_and_a_gap_are_each_listed(ca, atlas):
     )
     assert list(found.covering["label"]) == ["T"]
     assert set(found.covering["clades"].iloc[0].split(", ")) == {clade["T4"], clade["T8"]}
+    assert found.covering["n_in_clades"].iloc[0] == "120, 120"
     assert found.alike[["label", "other"]].to_numpy().tolist() == [["=B2", "B"]]
     assert found.unlabelled[["clade", "n_cells", "reason"]].to_numpy().tolist() == [
         [clade["Mono"], 120, "unlabelled"]
@@ -58,6 +61,13 @@ def test_a_merge_a_split_and_a_gap_are_each_listed(ca, atlas):
     names = ca.get.clades(atlas).loc[list(clade[["T4", "B", "Mono"]])]
     assert list(names["name_source"]) == ["label", "label", "own markers"]
     assert set(names["name"].iloc[1].split(" + ")) == {"=B2", "B"}
+
+
+def test_cells_beside_the_split_with_a_gap_are_listed_too():
+    ids = np.array(["C", "C1", "C2", "C21", "C211", "C212", "C22"], object)
+    clades = Clades(ids, *[np.empty(0, int)] * 6)
+    counts = clades.summed_up(np.array([0, 1, 0, 0, 56, 172, 243]))
+    assert set(ids[_pieces(clades, counts, [3])]) == {"C211", "C212", "C22"}
 
 
 def test_a_clade_that_takes_the_labels_of_others_is_mixed(ca, atlas):

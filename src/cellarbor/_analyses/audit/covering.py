@@ -19,12 +19,12 @@ _LEAST_SHARE = 0.02
 _SPLITS_TRIED = 6
 _CELLS_OF_A_SIDE = 300
 _MOST_VALUES = 2**25
-_MOST_OF_A_PART = 0.8
 _COLUMNS = {
     "label": object,
     "n_cells": int,
     "n_clades": int,
     "clades": object,
+    "n_in_clades": object,
     "split": object,
     "smaller_share": float,
     "effect": float,
@@ -93,13 +93,21 @@ def _tested(
 
 
 def _pieces(clades: Clades, counts: np.ndarray, splits: list[int]) -> list[int]:
-    """The clades into which these splits cut a label, the largest first."""
-    pieces = []
-    for part in (part for split in splits for part in _parts(clades, split)):
-        if not any(part <= split < clades.end[part] for split in splits):
-            inside = np.arange(part, clades.end[part])
-            pieces.append(inside[counts[inside] >= _MOST_OF_A_PART * counts[part]][-1])
-    return sorted(pieces, key=lambda piece: -counts[piece])
+    """The clades into which these splits cut a label.
+
+    None is left out that holds enough of the label to count as a side of a split.
+    """
+    least, pieces, pending = _LEAST_SHARE * counts[0], [], [0]
+    while pending:
+        clade = pending.pop()
+        if any(clade <= split < clades.end[clade] for split in splits):
+            pending += _parts(clades, clade)
+        elif counts[clade] >= least:
+            inside = np.arange(clade, clades.end[clade])
+            pieces.append(
+                inside[counts[inside] > max(counts[clade] - least, counts[clade] / 2)][-1]
+            )
+    return pieces
 
 
 def labels_covering(
@@ -124,11 +132,13 @@ def labels_covering(
     for split, effect, has_gap in zip(splits, effects, is_gap, strict=True):
         if has_gap:
             by_label.setdefault(split.label, []).append((split, effect))
-    rows = []
+    rows, held = [], cells_by_label(clades, result.tips, labels.codes, len(labels.categories))
     for label, found in by_label.items():
-        pieces = clades.ids[_pieces(clades, counts[:, label], [split.clade for split, _ in found])]
+        pieces = _pieces(clades, counts[:, label], [split.clade for split, _ in found])
+        pieces.sort(key=lambda piece: -held[piece, label])
+        listed = ", ".join(clades.ids[pieces]), ", ".join(map(str, held[pieces, label]))
         split, effect = found[0]
-        where = [len(pieces), ", ".join(pieces), clades.ids[split.clade], split.smaller_share]
+        where = [len(pieces), *listed, clades.ids[split.clade], split.smaller_share]
         rows.append([labels.categories[label], sizes[label], *where, effect, split.score])
     table = pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
     return as_stored(table.sort_values("score", ascending=False, kind="stable"))
