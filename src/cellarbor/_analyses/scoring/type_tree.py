@@ -51,7 +51,7 @@ def _misplaced_table(rows: list[list]) -> pd.DataFrame:
 
 
 def _misplaced(reference: Reference, kept: np.ndarray, found: TypeTree) -> pd.DataFrame:
-    """Each at the coarsest level at which the tree of types sets it among other groups."""
+    """Each at the coarsest level at which the tree of types sets it outside its group's branch."""
     names = np.array(reference.type_names, object)[kept]
     rows: dict[int, list] = {}
     for depth in reference.depths:
@@ -59,7 +59,7 @@ def _misplaced(reference: Reference, kept: np.ndarray, found: TypeTree) -> pd.Da
         held = members[:, kept].toarray() > 0
         related = held.T.astype(np.float32) @ held.astype(np.float32) > 0
         outside = ~related[np.arange(len(kept)), found.nearest] & related.diagonal()[found.nearest]
-        for at, other in strays(found.linkage, found.distances, related):
+        for at, other in strays(found.linkage, found.distances, held):
             groups = [reference.hierarchy.names[nodes[held[:, t].argmax()]] for t in (at, other)]
             row = [names[at], reference.level_name(depth), groups[0], names[other], groups[1]]
             rows.setdefault(at, [*row, outside[:, at].mean()])

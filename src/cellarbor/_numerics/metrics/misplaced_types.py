@@ -1,4 +1,4 @@
-"""Misplaced types: those that a tree sets among the types of other groups."""
+"""Misplaced types: those that a tree of types sets outside the branch of their group."""
 
 from collections.abc import Iterator
 
@@ -6,30 +6,28 @@ import numpy as np
 
 from cellarbor._numerics.clustering.linkage import summed_up
 
-# By its sister alone, the neighbour of a stray would look like a stray too.
-_COMPANY = 4
-
 
 def strays(
-    linkage: np.ndarray, distances: np.ndarray, related: np.ndarray
+    linkage: np.ndarray, distances: np.ndarray, members: np.ndarray
 ) -> Iterator[tuple[int, int]]:
-    """Each with the nearest type of another group in its branch.
+    """Each misplaced type, with the nearest type of another group. `members` is groups × types.
 
-    `related` says which types share a group. One that has no group is not related to itself.
+    A group's branch is the one that matches it best, by F1, of those in which it has two types and
+    a majority. A type is misplaced unless the smallest such branch that holds it is its group's.
     """
-    below, has_group = summed_up(linkage, np.eye(len(related), dtype=bool)), related.diagonal()
-    for at in np.flatnonzero(related.sum(axis=1) > 1):
-        wanted = min(related[at].sum() - 1, _COMPANY)
-        branches = below[below[:, at]] & has_group
-        branches[:, at] = False
-        company = branches[np.argmax(branches.sum(axis=1) >= wanted)]
-        # In and beside a small group, the company is too wide or too narrow to judge by.
-        two_up = branches[min(2, len(branches) - 1)]
-        n_related = (two_up & related[at]).sum()
-        if two_up.sum() > 1 and n_related == 0:
-            company = two_up
-        elif 2 * n_related >= two_up.sum() > 1:
-            continue
-        if 2 * (company & related[at]).sum() < wanted:
-            others = np.flatnonzero(company & ~related[at])
+    has_group, sizes = members.any(axis=0), members.sum(axis=1)
+    below = summed_up(linkage, np.eye(len(distances), dtype=bool)) & has_group
+    shared, widths = below.astype(np.float32) @ members.T.astype(np.float32), below.sum(axis=1)
+    f1 = np.where(
+        (shared > 1) & (2 * shared > widths[:, None]), shared / (widths[:, None] + sizes), 0
+    )
+    best = f1.argmax(axis=0)
+    # Groups × types: the width of the group's branch, if it has one that holds the type.
+    holds = below[best] & (f1.max(axis=0) > 0)[:, None]
+    around = np.where(holds, widths[best, None], np.inf)
+    is_at_home = (members & holds & (around == around.min(axis=0))).any(axis=0)
+    # A group of one type cannot be left.
+    for at in np.flatnonzero(members[sizes > 1].any(axis=0) & ~is_at_home):
+        others = np.flatnonzero(has_group & ~members[members[:, at]].any(axis=0))
+        if len(others):
             yield int(at), int(others[distances[at, others].argmin()])
