@@ -56,6 +56,44 @@ def awkward_study():
     return adata
 
 
+def curated_study(study):
+    """Edited; with labels that join two types, halve a third and have a few cells wrong, audited
+    under a hierarchy; and with tests of an age, and of genes by family."""
+    obs, rng = study.obs, np.random.default_rng(0)
+    clade = obs.groupby("<type>", observed=True)["hdd_clade"].first()
+    given = obs["hdd_clade"].map(
+        dict(zip(clade[TYPES], ["both", "both", "=one", "d", "e", "f"], strict=True))
+    )
+    given = given.to_numpy(object, copy=True)
+    given[(given == "=one") & (rng.random(800) < 0.5)] = "other, half"
+    given[np.flatnonzero(given == "d")[:7]] = "both"
+    obs["given"] = given
+    obs["group"] = np.where(np.isin(given, ["d", "e"]), "second", "first")
+    obs["age"] = 20.5 + 5 * obs["sample"].cat.codes
+    study.X[(obs["state"] == STATES[1]).to_numpy(), 10] += 6
+    ca.tl.rename_clades(
+        study, {clade[TYPES[0]]: "A name that is long enough to need a second line"}
+    )
+    ca.tl.merge_clades(study, list(clade[TYPES[3:5]]), name="<merged>")
+    ca.tl.audit(study, "given", levels=["group", "given"])
+    ca.tl.abundance(study, sample="sample", condition="age")
+    ca.tl.de(study, sample="sample", condition="state", groupby="group")
+    return study
+
+
+def mapped_sample(study):
+    """Some of the study's first three types, moved a little, and two types that it lacks."""
+    rng = np.random.default_rng(1)
+    known = study[study.obs["<type>"].isin(TYPES[:3]).to_numpy()][:150]
+    new = np.repeat([0, 1], [60, 40])
+    points = np.vstack([known.obsm["X_pca"], rng.normal(0, 8, (2, 12))[new]])
+    points += rng.normal(0, 1, points.shape) * np.repeat([0.05, 0.6], [150, 100])[:, None]
+    counts = np.vstack([known.X, rng.poisson(0.3 + 9 * np.eye(2, len(GENES), 20)[new])])
+    query = anndata.AnnData(counts.astype(np.float32), var=study.var, obsm={"X_pca": points})
+    ca.tl.map(query, study, label="<type>", correct=False)
+    return query
+
+
 def _clades(tree, sizes, rng):
     ids, nodes, of_leaf = [], [], np.empty(tree.n_leaves, np.int32)
     pending = [("C", int(tree.nodes[-1]))]

@@ -55,6 +55,18 @@ class Reader:
         self.one(selector).click()
         self.settle()
 
+    def follow(self, selector, number=0):
+        """A link, wherever it is folded or scrolled away."""
+        self.run("document.querySelectorAll(arguments[0])[arguments[1]].click()", selector, number)
+        self.settle()
+
+    def back(self):
+        self.driver.execute_async_script(
+            "addEventListener('popstate', () => setTimeout(arguments[0]), {once: true});"
+            "history.back()"
+        )
+        self.settle()
+
     def press(self, *keys):
         webdriver.ActionChains(self.driver).send_keys(*keys).perform()
         self.settle()
@@ -78,6 +90,13 @@ class Reader:
         self.click(f"[data-save='{name}'][data-form='{form}']")
         wait_until(lambda: path.exists() and path.stat().st_size, 30)
         return path
+
+    def csv(self, name):
+        path = self.downloads / f"{name}.csv"
+        path.unlink(missing_ok=True)
+        self.follow(f"[data-csv='{name}']")
+        wait_until(lambda: path.exists() and path.stat().st_size, 30)
+        return pd.read_csv(path, encoding="utf-8-sig")
 
     @property
     def selected(self):

@@ -20,7 +20,7 @@ from support import saved, wait_until
 
 from cellarbor.cli.main import main
 
-FIGURES = ["tree", "disk", "change", "type-tree", "type-distances", "scales"]
+FIGURES = ["tree", "disk", "dots", "shares", "change", "type-tree", "type-distances", "scales"]
 
 
 def reported(adata, folder):
@@ -148,12 +148,13 @@ def test_labels_and_genes_are_found_and_stay_text(page, output):
         page.find(gene.lower())
         assert (page.selected, page.each("#markers .sought td")[0]) == (own.mode().item(), gene)
     assert set(TYPES) <= set(page.each("#type-tree text"))
+    page.colour_by(LEVELS[1])
     assert all(name in page.each("#tree")[0] for name in TYPES)
     page.colour_by("clade")
     assert set(page.each("#disk .annotation-text")) == set(GENES[:6])
     assert page.each("img, i, u, body > :not(header, main, script, svg)") == []
     page.find("nothing like it")
-    assert "No clade, label or marker" in page.one("#matches").text
+    assert "No clade, label or gene" in page.one("#matches").text
 
 
 def test_the_keyboard_reaches_everything(ca, page, output):
@@ -164,7 +165,7 @@ def test_the_keyboard_reaches_everything(ca, page, output):
     while "tree" not in reached:
         page.press(Keys.TAB)
         reached.append(page.driver.switch_to.active_element.get_attribute("id"))
-        assert len(reached) < 8
+        assert len(reached) < 9
     tips, visited = list(output.obs["hdd_clade"].cat.categories), []
     for key in (Keys.HOME, *[Keys.DOWN] * (len(tips) - 1), Keys.LEFT, Keys.RIGHT, Keys.LEFT):
         page.press(key)
@@ -184,7 +185,7 @@ def test_every_figure_saves_whole(page):
     for name in FIGURES:
         figure = ElementTree.parse(page.save(name, "svg")).getroot()
         texts = {"".join(text.itertext()) for text in figure.iterfind(".//{*}text")}
-        assert set(TYPES) <= texts or name in ("change", "scales")
+        assert set(TYPES) <= texts or name in ("dots", "shares", "change", "scales")
         assert not any("Save" in text for text in texts)
         picture = plt.imread(page.save(name, "png"))[..., :3]
         assert picture.shape[1] > 1000

@@ -37,6 +37,7 @@ def drawn(plot, *arguments, **options):
 def test_a_part_of_the_cells_without_labels(ca, study, tmp_path):
     for name in ("reference", "scores", "types"):
         del study.uns["hdd"][name]
+    study.obs = study.obs.drop(columns=LEVELS)
     study.obs["sample"] = np.where(ca.get.cells(study, "C21"), "odd one", study.obs["sample"])
     text, data = page_of(ca, study[ca.get.cells(study, "C2")].copy(), tmp_path)
     assert "No held-out labels" in text

@@ -1,11 +1,15 @@
 """Differential abundance as a few lines, and as pictures."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
+
+from cellarbor._analyses.abundance.results import Abundance
+from cellarbor._report.names import with_names
 
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 _LINES_SHOWN, _OTHER_LINES_SHOWN = 20, 6
@@ -17,6 +21,10 @@ def save_picture(
     figure = Figure(size, layout="constrained")
     draw(figure.add_subplot(), *args)
     figure.savefig(path, format=suffix.lower().lstrip("."), dpi=150)
+
+
+def named(found: Abundance, names: pd.Series) -> Abundance:
+    return replace(found, table=with_names(found.table, names))
 
 
 def with_interval(table: pd.DataFrame, column: str, scale: float = 1) -> list[str]:

@@ -18,7 +18,8 @@ from cellarbor._model.result import Result
 from cellarbor._report import colours
 from cellarbor._report.names import given_names
 
-Kind = Literal["clade", "level", "type", "name", "sample", "finding"]
+Kind = Literal["clade", "level", "type", "name", "sample", "finding", "column", "measure", "hidden"]
+"""A hidden one is not offered, and serves a link that picks cells by it."""
 
 _MOST_LEVELS = 6
 _MOST_CLADES_TOLD_APART = 120
@@ -33,10 +34,12 @@ class Colouring:
     """For every cell. Types come in the order of the tree."""
     colours: list[str]
     missing: str = "no label"
+    values: np.ndarray | None = None
+    """Of a measure, whose labels are ranges of these."""
 
     @property
     def is_column(self) -> bool:
-        return self.kind not in ("clade", "name", "finding")
+        return self.kind not in ("clade", "name", "finding", "hidden")
 
     @property
     def by_name(self) -> dict[str, str]:

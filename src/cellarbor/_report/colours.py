@@ -8,6 +8,8 @@ import numpy as np
 INK, FAINT, NO_LABEL = "#30343a", "#9aa0a8", "#c9ccd1"
 MORE, FEWER, ALERT = "#b3261e", "#1f5fa8", "#b3261e"
 CALM, UNSURE, UNKNOWN = "#a9c1d9", "#e09a1a", "#111111"
+EXPRESSION = ("#e3e5e8", "#fdcc8a", "#fc8d59", "#d7301f", "#67000d")
+"""From none to most."""
 
 _PREFERRED = (
     *("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#bcbd22"),

@@ -8,9 +8,9 @@ import numpy as np
 from cellarbor._io.matrix import take
 from cellarbor._model import fields
 from cellarbor._model.clades import Clades
-from cellarbor._model.result import Result
 from cellarbor._numerics.disk import tsne
 from cellarbor._numerics.disk.fan import HUB, Patches, fan_out, from_polar, pairs_of_sisters
+from cellarbor._report.shown_tree import ShownTree
 
 _SURE_OF_A_GROUP = 2
 _RARE_SHARE = 0.01
@@ -25,7 +25,9 @@ def _turns(groups: np.ndarray) -> np.ndarray:
     return turns
 
 
-def cells_to_draw(tips: np.ndarray, codes: Iterable[np.ndarray], most: int) -> np.ndarray:
+def cells_to_draw(
+    tips: np.ndarray, codes: Iterable[np.ndarray], most: int, listed: np.ndarray | None = None
+) -> np.ndarray:
     """Positions, the most needed first: a few of every group, then of each clade by its wedge."""
     cells = np.random.default_rng(0).permutation(np.flatnonzero(tips >= 0))
     own = tips[cells]
@@ -33,7 +35,11 @@ def cells_to_draw(tips: np.ndarray, codes: Iterable[np.ndarray], most: int) -> n
     for groups in (own, *(by_cell[cells].astype(np.int32) + 1 for by_cell in codes)):
         turns = _turns(groups)
         wait = np.where(turns < _SURE_OF_A_GROUP, np.minimum(wait, turns - _SURE_OF_A_GROUP), wait)
-    return cells[np.argsort(wait, kind="stable")[:most]]
+    order = np.argsort(wait, kind="stable")
+    if listed is not None:  # kept, but last, so that they do not crowd the usual view
+        order = np.append(order[:most], order[most:][listed[cells[order[most:]]]][: most // 4])
+        return cells[order]
+    return cells[order[:most]]
 
 
 def drawing_order(codes: np.ndarray) -> np.ndarray:
@@ -43,7 +49,7 @@ def drawing_order(codes: np.ndarray) -> np.ndarray:
     return shuffled[np.argsort(np.where(codes < 0, 0, 1 + is_rare)[shuffled], kind="stable")]
 
 
-def _from_the_ball(tips: np.ndarray, points: np.ndarray) -> np.ndarray:
+def _flattened(tips: np.ndarray, points: np.ndarray) -> np.ndarray:
     rng, present = np.random.default_rng(0), np.unique(tips)
     counts = tsne.anchor_counts(np.bincount(tips))
     own = [tsne.anchors_of(rng.permutation(points[tips == t]), counts[t]) for t in present]
@@ -52,13 +58,21 @@ def _from_the_ball(tips: np.ndarray, points: np.ndarray) -> np.ndarray:
     return tsne.rounded(tips, places, tsne.moments(tips, places, len(counts)))
 
 
-def local_places(result: Result, cells: np.ndarray) -> np.ndarray:
-    """Each cell's place within its clade's patch. Format 1 has no disk, so it gets one here."""
-    clades, tips = result.clades, result.tips[cells]
-    if not result.has(fields.DISK):
-        return _from_the_ball(tips, take(result.matrix(fields.BALL), cells).astype(np.float32))
-    stored = take(result.matrix(fields.DISK), cells)
-    return fan_out(clades.parent, clades.n_cells).local(tips, stored)
+def local_places(shown: ShownTree, cells: np.ndarray) -> np.ndarray:
+    """Each cell's place within its patch. Format 1 and unknown groups get theirs here."""
+    result, tips = shown.result, shown.tips[cells]
+    places, is_new = np.zeros((len(cells), 2)), np.ones(len(cells), bool)
+    if result.has(fields.DISK):
+        stored, clades = take(result.matrix(fields.DISK), cells), result.clades
+        places = fan_out(clades.parent, clades.n_cells).local(result.tips[cells], stored)
+        is_new = shown.is_unknown[tips]
+    if is_new.any():
+        space = (
+            fields.INTEGRATED if result.queries and result.has(fields.INTEGRATED) else fields.BALL
+        )
+        points = take(result.matrix(space), cells[is_new]).astype(np.float32)
+        places[is_new] = _flattened(tips[is_new], points)
+    return places
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What the explorer's scripts read. Its size follows the clades, and never the cells."""
 
 import base64
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,20 +9,26 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from cellarbor._analyses.mapping.results import stored_mapping
 from cellarbor._model import fields
-from cellarbor._model.clades import Clades
-from cellarbor._model.result import Result
-from cellarbor._report.branches import label_counts
 from cellarbor._report.colourings import Colouring
-from cellarbor._report.colours import NO_LABEL
+from cellarbor._report.colours import EXPRESSION, NO_LABEL
 from cellarbor._report.disk_view import cells_to_draw, local_places
 from cellarbor._report.figures.text import shortened
+from cellarbor._report.genes import GeneTable
 from cellarbor._report.names import short_names
+from cellarbor._report.part import Part
+from cellarbor._report.shown_tree import ShownTree
 
 MOST_CELLS_KEPT = 40_000
 MOST_CELLS_DRAWN = 10_000
 """At once. Centring the disk on a clade brings out more of its kept cells."""
-_LABELS_OF_A_CLADE = 8
+MOST_GENE_BYTES = 5_000_000
+_STEPS = 250
+"""Of a share, and at most of a mean, so that each is one byte."""
+_LEAST_STEPS = (0.001, 0.01)
+"""Of a mean. The coarser packs better, and serves where the finer has no room."""
+_EFFORT = 4
 
 
 def _packed(values: Any, dtype: str | None = None) -> dict[str, str]:
@@ -38,48 +45,46 @@ def _texts(values: pd.Series, index: pd.Index) -> dict[str, Any]:
     return {"texts": list(distinct), "ofClade": _packed(codes)}
 
 
-def _make_up(clades: Clades, tips: np.ndarray, codes: np.ndarray, n: int) -> dict[str, Any]:
-    """Each clade's commonest labels, and each label's best clade by F1, from all cells."""
-    counts = label_counts(clades, tips, codes, n)
-    sizes, totals = np.bincount(counts.row, counts.data), np.bincount(codes, minlength=n)
-    order = np.lexsort((counts.col, -counts.data, counts.row))
-    rows = counts.row[order]
-    top = order[np.arange(len(rows)) - np.searchsorted(rows, rows) < _LABELS_OF_A_CLADE]
-    f1 = 2 * counts.data / (sizes[counts.row] + totals[counts.col])
-    best = sp.csc_matrix((f1, (counts.row, counts.col)), counts.shape).argmax(axis=0)
-    home = np.asarray(best).ravel()
-    return {
-        "totals": _packed(totals),
-        "home": _packed(home),
-        "atHome": _packed(np.asarray(counts.tocsr()[home, np.arange(n)]).ravel()),
-        "start": _packed(np.searchsorted(counts.row[top], np.arange(len(clades) + 1))),
-        "label": _packed(counts.col[top]),
-        "count": _packed(counts.data[top]),
-    }
+def _means(shown: ShownTree, values: np.ndarray) -> dict[str, str]:
+    cells = np.flatnonzero((shown.tips >= 0) & ~np.isnan(values))
+    sums, sizes = (
+        shown.shape.summed_up(np.bincount(shown.tips[cells], weights, len(shown.ids)))
+        for weights in (values[cells], None)
+    )
+    return _packed(sums / np.where(sizes > 0, sizes, np.nan), "float32")
 
 
-def _colouring(
-    colouring: Colouring, clades: Clades, tips: np.ndarray, kept: np.ndarray
-) -> dict[str, Any]:
-    names = [*colouring.labels.categories, colouring.missing]
+def _colouring(colouring: Colouring, shown: ShownTree, kept: np.ndarray) -> dict[str, Any]:
+    """With the count of each label among each clade's own cells, which the page adds up."""
+    names, is_placed = [*colouring.labels.categories, colouring.missing], shown.tips >= 0
     codes = colouring.labels.codes.astype(np.int32) % len(names)
+    pairs = shown.tips[is_placed], codes[is_placed]
+    counts = sp.csr_matrix((np.ones(len(pairs[0]), np.int32), pairs), (len(shown.ids), len(names)))
     return {
         "title": colouring.title,
         "kind": colouring.kind,
+        "isColumn": colouring.is_column,
         "names": names,
         "colours": [*colouring.colours, NO_LABEL],
         "ofCell": _packed(codes[kept]),
-        **_make_up(clades, tips[tips >= 0], codes[tips >= 0], len(names)),
+        "start": _packed(counts.indptr),
+        "label": _packed(counts.indices),
+        "count": _packed(counts.data),
+        "means": None if colouring.values is None else _means(shown, colouring.values),
     }
 
 
-def _markers(result: Result) -> dict[str, Any] | None:
+def _markers(shown: ShownTree) -> dict[str, Any] | None:
     """A run of rows for each clade against the rest, then one against its sister."""
-    table = result.stored(fields.MARKERS)
-    if table is None:
+    tables, mapping = [shown.result.stored(fields.MARKERS)], stored_mapping(shown.result)
+    if mapping and mapping.markers is not None:
+        own = mapping.markers.rename(columns={"group": "clade"}).assign(against="rest")
+        tables.append(own[own["clade"].isin(shown.ids)])
+    if not (tables := [table for table in tables if table is not None and len(table)]):
         return None
+    table = pd.concat(tables)
     clade, gene = pd.Categorical(table["clade"]), pd.Categorical(table["gene"])
-    run = 2 * result.clades.index.get_indexer(clade.categories)[clade.codes]
+    run = 2 * shown.ids.get_indexer(clade.categories)[clade.codes]
     run += (table["against"] == "sister").to_numpy()
     order = np.argsort(run, kind="stable")
     measures = table[["share", "share_other", "log2_fold_change"]].to_numpy(float)[order]
@@ -87,7 +92,7 @@ def _markers(result: Result) -> dict[str, Any] | None:
     return {
         "genes": list(gene.categories),
         "isMeasured": bool(table["share"].notna().any()),
-        "start": _packed(np.searchsorted(run[order], np.arange(2 * len(result.clades) + 1))),
+        "start": _packed(np.searchsorted(run[order], np.arange(2 * len(shown.ids) + 1))),
         "gene": _packed(gene.codes[order]),
         "percent": _packed(share),
         "percentOther": _packed(other),
@@ -95,35 +100,79 @@ def _markers(result: Result) -> dict[str, Any] | None:
     }
 
 
-def explorer_data(
-    result: Result,
-    table: pd.DataFrame,
-    facts: Mapping[str, pd.Series],
-    colourings: Sequence[Colouring],
-) -> dict[str, Any]:
-    clades, tips = result.clades, result.tips
-    kept = cells_to_draw(tips, (c.labels.codes for c in colourings[1:]), MOST_CELLS_KEPT)
-    long, short = local_places(result, kept).T
+def gene_data(table: GeneTable | None) -> tuple[dict[str, Any] | None, str]:
+    """What is known of the genes; and, deflated, each one's means and then its shares by group.
+
+    The page opens the second only when a gene is asked for. Past its room, the faintest genes go.
+    """
+    if table is None or not (is_used := (table.home >= 0) & (table.n_cells > 0)).any():
+        return None, ""
+    sizes = table.n_cells[is_used, None].astype(np.float32)
+    means, shares = table.sums[is_used] / sizes, table.seen[is_used] / sizes
+    low = np.minimum(means.min(axis=0), 0)
+    for least in _LEAST_STEPS:
+        step = np.maximum((means.max(axis=0) - low) / _STEPS, least)
+        rows = [np.rint((means - low) / step), np.maximum(np.rint(shares * _STEPS), shares > 0)]
+        codes = np.vstack([own.astype(np.uint8) for own in rows]).T
+        if len(content := zlib.compress(codes.tobytes(), _EFFORT)) <= MOST_GENE_BYTES:
+            break
+    clearest, kept = np.argsort(-np.ptp(means, axis=0), kind="stable"), np.arange(len(codes))
+    while len(content) > MOST_GENE_BYTES:
+        kept = np.sort(clearest[: int(0.9 * len(kept) * MOST_GENE_BYTES / len(content))])
+        content = zlib.compress(codes[kept].tobytes(), _EFFORT)
+    about = {
+        "names": list(table.genes[kept]),
+        "nLeftOut": table.n_genes - len(kept),
+        "measure": table.measure,
+        "hasShares": not table.is_scaled,
+        "colours": EXPRESSION,
+        "steps": _STEPS,
+        "low": _packed(low[kept], "float32"),
+        "step": _packed(step[kept], "float32"),
+        "home": _packed(table.home[is_used]),
+        "size": _packed(table.n_cells[is_used]),
+        "isLost": _packed(table.is_lost),
+    }
+    return about, base64.b64encode(content).decode()
+
+
+def _cells(shown: ShownTree, kept: np.ndarray) -> dict[str, Any]:
+    long, short = local_places(shown, kept).T
+    return {
+        "name": [shortened(str(name), 64) for name in shown.result.dataset.obs_names()[kept]],
+        "clade": _packed(shown.tips[kept]),
+        "long": _packed(long, "float32"),
+        "short": _packed(short, "float32"),
+        "mostDrawn": MOST_CELLS_DRAWN,
+    }
+
+
+def _facts(facts: Mapping[str, pd.Series], ids: pd.Index) -> Sequence[dict[str, Any]]:
+    return [{"title": title, **_texts(values, ids)} for title, values in facts.items()]
+
+
+def explorer_data(shown: ShownTree, names: pd.Series, page: Part) -> dict[str, Any]:
+    shape, result = shown.shape, shown.result
+    told = (c.labels.codes for c in page.colourings[1:] if c.kind not in ("column", "measure"))
+    kept = cells_to_draw(shown.tips, told, MOST_CELLS_KEPT, page.listed_cells)
     return {
         "key": result.key,
+        "isMapped": bool(result.queries),
+        "cautions": page.cautions,
+        "nearestTypes": list(page.nearest_types.items()),
         "clades": {
-            "id": list(clades.ids),
-            "accession": list(clades.accession),
-            "parent": clades.parent.tolist(),
-            "name": table.reindex(columns=["name"])["name"].to_numpy(object, na_value="").tolist(),
-            "shortName": short_names(result).tolist(),
-            "cells": _packed(table["n_cells"]),
-            "cellsInRun": _packed(clades.n_cells),
-            "isGraded": _packed((clades.verdict == "graded") | (clades.verdict == "unsupported")),
+            "id": list(shown.ids),
+            "accession": list(np.append(result.clades.accession, "")[shown.in_result]),
+            "parent": shape.parent.tolist(),
+            "name": names.tolist(),
+            "shortName": short_names(shown, names).tolist(),
+            "cells": _packed(shown.n_cells),
+            "cellsInRun": _packed(shape.n_cells),
+            "isGraded": _packed((shape.verdict == "graded") | (shape.verdict == "unsupported")),
+            "isUnknown": _packed(shown.is_unknown),
         },
-        "facts": [{"title": title, **_texts(v, table.index)} for title, v in facts.items()],
-        "markers": _markers(result),
-        "colourings": [_colouring(colouring, clades, tips, kept) for colouring in colourings],
-        "cells": {
-            "name": [shortened(str(name), 64) for name in result.dataset.obs_names()[kept]],
-            "clade": _packed(tips[kept]),
-            "long": _packed(long, "float32"),
-            "short": _packed(short, "float32"),
-            "mostDrawn": MOST_CELLS_DRAWN,
-        },
+        "facts": _facts(page.facts, shown.ids),
+        "markers": _markers(shown),
+        "colourings": [_colouring(colouring, shown, kept) for colouring in page.colourings],
+        "cells": _cells(shown, kept),
     }

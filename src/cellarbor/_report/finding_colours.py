@@ -13,8 +13,9 @@ from cellarbor._model import fields
 from cellarbor._model.result import Result
 from cellarbor._report import colours
 from cellarbor._report.colourings import Colouring, Colourings
+from cellarbor._report.shown_tree import ShownTree
 
-_UNKNOWN = "unknown to the reference"
+UNKNOWN_LABEL = "unknown to the reference"
 
 
 def _column(result: Result, field: fields.Field) -> pd.Series:
@@ -33,7 +34,7 @@ def of_change(result: Result) -> Colouring:
     direction = by_row.reindex(groups.ids, fill_value=2).to_numpy(copy=True)
     for clade in range(1, len(direction)):
         direction[clade] = min(direction[clade], direction[groups.parent[clade]])
-    names = {"more": colours.MORE, "fewer": colours.FEWER, "not selected": colours.FAINT}
+    names = {"more": colours.MORE, "fewer": colours.FEWER, "no clear change": colours.FAINT}
     return _finding(
         "change in abundance", np.append(direction, -1)[groups.of_cell], names, "excluded"
     )
@@ -56,14 +57,31 @@ def of_placing(result: Result) -> Colouring:
     return _finding("mapping", np.where(is_mapped & (tips >= 0), codes, -1), names, "not mapped")
 
 
+def of_branches(colourings: Colourings, shown: ShownTree) -> Colouring:
+    """By clade, with each unknown group in its colour of the mapping."""
+    if not shown.is_unknown.any():
+        return colourings.clades
+    known = colourings.clades.by_name | of_placing(shown.result).by_name
+    labels = shown.shape.column(shown.tips)
+    labels = labels.rename_categories(shown.ids[shown.shape.index.get_indexer(labels.categories)])
+    return Colouring(
+        "clade", "clade", labels, [known.get(n, colours.FAINT) for n in labels.categories]
+    )
+
+
+def of_suggestions(colourings: Colourings) -> Colouring:
+    found = colourings.of_column(fields.SUGGESTION.name(colourings.result.key))
+    return Colouring("suggested label", "finding", found.labels, found.colours)
+
+
 def of_mapped_labels(colourings: Colourings) -> Colouring:
     """Unknown cells stand out from those whose clade merely has no label."""
     result = colourings.result
     plain = colourings.of_column(fields.LABEL.name(result.key))
-    if not result.has(fields.UNKNOWN) or _UNKNOWN in plain.labels.categories:
+    if not result.has(fields.UNKNOWN) or UNKNOWN_LABEL in plain.labels.categories:
         return plain
-    labels = plain.labels.add_categories(_UNKNOWN)
-    labels[_column(result, fields.UNKNOWN).notna().to_numpy()] = _UNKNOWN
+    labels = plain.labels.add_categories(UNKNOWN_LABEL)
+    labels[_column(result, fields.UNKNOWN).notna().to_numpy()] = UNKNOWN_LABEL
     return Colouring(plain.title, "type", labels, [*plain.colours, colours.UNKNOWN])
 
 

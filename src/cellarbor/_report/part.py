@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cellarbor._report.colourings import Colouring
@@ -27,6 +28,11 @@ class Part:
     colourings: list[Colouring] = field(default_factory=list)
     sections: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By template, what it is filled with."""
+    cautions: list[str] = field(default_factory=list)
+    """What every saved figure of the tree must say."""
+    nearest_types: dict[str, list[str]] = field(default_factory=dict)
+    listed_cells: np.ndarray | None = None
+    """A mask of cells that the page names one by one, and so keeps before others."""
 
     def __or__(self, later: "Part") -> "Part":
         # Two analyses may name one column; a column may be called as one of ours is.
@@ -39,4 +45,7 @@ class Part:
             self.colourings
             + [c for c in later.colourings if (c.title, c.is_column) not in offered],
             self.sections | later.sections,
+            self.cautions + later.cautions,
+            self.nearest_types | later.nearest_types,
+            later.listed_cells if self.listed_cells is None else self.listed_cells,
         )

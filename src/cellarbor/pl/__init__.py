@@ -6,6 +6,7 @@ Each draws on `ax` or on a new figure. With ``show=False``, or an `ax` given, it
 from cellarbor.pl._abundance import abundance, shares
 from cellarbor.pl._de import responses
 from cellarbor.pl._disk import disk
+from cellarbor.pl._genes import dotplot
 from cellarbor.pl._plots import clades, compare, scales, tree, type_distances, type_tree
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "clades",
     "compare",
     "disk",
+    "dotplot",
     "responses",
     "scales",
     "shares",

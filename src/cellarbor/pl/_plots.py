@@ -15,8 +15,12 @@ from cellarbor._report.colours import FAINT
 from cellarbor._report.figures.clade_tree import draw_clades, draw_cut
 from cellarbor._report.figures.comparison import comparison_size, draw_comparison
 from cellarbor._report.figures.heat_maps import distances_size, draw_scales, draw_type_distances
+from cellarbor._report.figures.text import inches_of
 from cellarbor._report.figures.type_tree import draw_type_tree, type_tree_size
+from cellarbor._report.names import clade_names, with_names
+from cellarbor._report.shown_tree import shown_tree
 from cellarbor.pl._drawing import drawn, stored
+from cellarbor.pl._genes import genes_in
 
 _CLADES_SHOWN = 40
 
@@ -25,18 +29,31 @@ def clades(
     adata: AnnData,
     *,
     n_clades: int = _CLADES_SHOWN,
+    gene: str | None = None,
+    describe_by: str | None = None,
     key: str = "hdd",
     ax: Axes | None = None,
     show: bool | None = None,
 ) -> Axes | None:
-    """The supported clades with their sizes and markers, down to `n_clades` ends."""
+    """The supported clades with their sizes and markers, down to `n_clades` ends.
+
+    With `gene`, a dot at every clade has the gene's mean as its colour, and the share of cells
+    that have any as its area. The labels in the column `describe_by` name clades without a name.
+    """
     result = Result(HeldDataset(adata), key)
     if n_clades < 1:
         raise InputError("n_clades must be at least 1")
-    shown = clade_table(result).iloc[top_clades(result, n_clades)]
-    heights, size = result.tree.heights[shown["node"]], (8, 1 + 0.13 * len(shown))
+    table, measure = with_names(clade_table(result), clade_names(result, describe_by)), None
+    if gene is not None:
+        found = genes_in(branches := shown_tree(result), [gene])
+        for name, values in zip(("mean", "share"), found.by_branch(branches), strict=True):
+            table[name] = pd.Series(values[:, 0], branches.ids)
+        measure = f"{found.genes[0]}, {found.measure}"
+    top = table.iloc[top_clades(result, n_clades)]
+    width = 6 + max(inches_of(top["name"].dropna(), 9), 2) + bool(measure)
+    heights, size = result.tree.heights[top["node"]], (width, 1.3 + 0.13 * len(top))
     colours = Colourings(result).clades.by_name
-    return drawn(lambda ax: draw_clades(ax, shown, heights, colours), ax, size, show)
+    return drawn(lambda ax: draw_clades(ax, top, heights, colours, measure), ax, size, show)
 
 
 def tree(

@@ -114,12 +114,29 @@ def diagnose(
 
 
 def report(
-    adata: AnnData, path: str | PathLike[str], *, overwrite: bool = False, key: str = "hdd"
+    adata: AnnData,
+    path: str | PathLike[str],
+    *,
+    describe_by: str | None = None,
+    compare: AnnData | str | PathLike[str] | None = None,
+    overwrite: bool = False,
+    key: str = "hdd",
 ) -> None:
-    """Write the report, one HTML file that opens offline."""
-    from cellarbor._report.page import write_report
+    """Write the report, one HTML file that opens offline.
 
-    check_output(Path(path), [], overwrite)
+    Parameters
+    ----------
+    describe_by
+        The column of `obs` that describes the clades when the page opens.
+    compare
+        An earlier result, or the path of its file, to show what has changed since.
+    """
+    from cellarbor._report.page import write_report
+    from cellarbor._tasks.comparison import earlier_result
+    from cellarbor._tasks.editing import opened
+
+    earlier = None if compare is None else earlier_result(opened(compare), key)
+    check_output(Path(path), list(earlier.dataset.paths) if earlier else [], overwrite)
     result = Result(HeldDataset(adata), key)
     with session(in_process=True) as context:
-        write_report(context, result, Path(path))
+        write_report(context, result, Path(path), describe_by, earlier)

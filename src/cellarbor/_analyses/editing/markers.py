@@ -23,7 +23,7 @@ Workers = Callable[[], AbstractContextManager[Context]]
 """Started only if the cells must be read."""
 
 
-def _homes(
+def homes_of_groups(
     profiles: Profiles, of_leaf: np.ndarray, clades: Clades
 ) -> tuple[np.ndarray, np.ndarray]:
     """The narrowest clade that holds each group, or −1; and the clades that hold part of one."""
@@ -82,7 +82,7 @@ def markers_after(
     if result.has(fields.PROFILES):
         profiles = Profiles(**result.stored(fields.PROFILES))
         of_leaf = found[fields.PROFILE_OF_LEAF] = result.stored(fields.PROFILE_OF_LEAF)[origin]
-        home, is_cut = _homes(profiles, of_leaf, clades)
+        home, is_cut = homes_of_groups(profiles, of_leaf, clades)
     if len(clades) == 1 or not n:
         return found | {fields.MARKERS: None}
     if is_cut.any() and expression_elements(result):

@@ -11,9 +11,16 @@ from cellarbor._analyses.abundance.results import directions
 from cellarbor._errors import InputError
 from cellarbor._numerics.abundance.levels import summed_up, under
 from cellarbor._report.colours import FAINT, FEWER, INK, MORE
-from cellarbor._report.figures.text import PLAIN, shortened
+from cellarbor._report.figures.text import (
+    PLAIN,
+    draw_warnings,
+    inches_of,
+    shortened,
+    warnings_in_lines,
+)
 
 MOST_ROWS = 40
+NO_CHANGE = "no clear change"
 _COLUMNS = ("n_cells", "log2_fold_change", "standard_error", "q", "selected")
 _TITLE_WIDTH = 90
 _ENDS = (("low", -1), ("high", 1))
@@ -42,7 +49,17 @@ def _shown(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def abundance_size(table: pd.DataFrame) -> tuple[float, float]:
-    return 10.5, 2.2 + 0.21 * int(_shown(table)["is_row"].sum())
+    rows = _shown(table).query("is_row")
+    names = [_row_name(str(clade), row) for clade, row in rows.iterrows()]
+    return 6.8 + max(inches_of(names, 8), 3.7), 2.4 + 0.21 * len(rows) + 0.15 * _n_lines(table)
+
+
+def _warnings(table: pd.DataFrame) -> str:
+    return warnings_in_lines(table.attrs.get("warnings", ()), 9)
+
+
+def _n_lines(table: pd.DataFrame) -> int:
+    return len(_warnings(table).splitlines())
 
 
 def _colours(table: pd.DataFrame) -> np.ndarray:
@@ -63,7 +80,7 @@ def _draw_tree(ax: Axes, shown: pd.DataFrame) -> None:
 
 def _row_name(clade: str, row: pd.Series) -> str:
     markers = f" {shortened(row['name'])}" if isinstance(row.get("name"), str) else ""
-    case = f" in {shortened(row['case'], 24)}" if "case" in row else ""
+    case = f" in {shortened(row['case'])}" if "case" in row else ""
     q = f", q = {row['q']:.1g}{case}" if row["selected"] else ""
     return f"{shortened(clade)}{markers}: {row['n_cells']:,} cells{q}"
 
@@ -113,9 +130,9 @@ def draw_abundance(ax: Axes, table: pd.DataFrame) -> None:
         _draw_intervals(plain, rows, points, "change of share,\nin percentage points")
     for part in ax.child_axes:
         part.set_ylim(len(rows) - 0.4, -0.6)
-    kinds = {"more": (MORE, MORE), "fewer": (FEWER, FEWER), "not selected": (FAINT, FAINT)}
+    kinds = {"more": (MORE, MORE), "fewer": (FEWER, FEWER), NO_CHANGE: (FAINT, FAINT)}
     if "is_reference" in table:
-        kinds["not selected, and compared with"] = FAINT, "white"
+        kinds["no clear change, and compared with"] = FAINT, "white"
     handles = [Line2D([], [], marker="o", color=edge, mfc=face) for edge, face in kinds.values()]
     ax.legend(
         handles,
@@ -129,7 +146,7 @@ def draw_abundance(ax: Axes, table: pd.DataFrame) -> None:
         frameon=False,
         fontsize=8,
     )
-    ax.set_title(
-        fill(table.attrs.get("comparison", ""), _TITLE_WIDTH), loc="left", size=10, **PLAIN
-    )
+    title = f"Change in abundance: {table.attrs.get('comparison', '')}".rstrip(": ")
+    ax.set_title(fill(title, _TITLE_WIDTH), loc="left", size=10, **PLAIN)
+    draw_warnings(ax, _warnings(table), 56)
     ax.set_axis_off()

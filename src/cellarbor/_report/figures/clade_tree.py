@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 
 from cellarbor._numerics.clustering.linkage import cut, cut_with_roots
 from cellarbor._report.colours import FAINT, INK
+from cellarbor._report.figures.dots import COLOURS, dot_areas, share_key
 from cellarbor._report.figures.text import PLAIN, shortened
 
 _STYLES: dict[str, Any] = {"distinct": "-", "graded": (0, (2, 1.5)), "unsupported": (0, (1, 2.5))}
@@ -33,9 +34,16 @@ def node_rows(linkage: np.ndarray) -> np.ndarray:
 
 
 def draw_clades(
-    ax: Axes, clades: pd.DataFrame, heights: np.ndarray, colours: Mapping[str, str]
+    ax: Axes,
+    clades: pd.DataFrame,
+    heights: np.ndarray,
+    colours: Mapping[str, str],
+    gene: str | None = None,
 ) -> None:
-    """`clades` is the top of their table, in its order. A split's bar is at its height."""
+    """`clades` is the top of their table, in its order. A split's bar is at its height.
+
+    With a gene, which says what was measured, the table has its `mean` and `share`.
+    """
     parent = clades.index.get_indexer(clades["parent"])
     is_end = ~np.isin(np.arange(len(clades)), parent)
     x, y = -np.where(is_end, 0, heights), np.cumsum(is_end) - 1.0
@@ -45,15 +53,26 @@ def draw_clades(
         corners = [x[parts[0]], x[clade], x[clade], x[parts[1]]], y[parts].repeat(2)
         ax.plot(*corners, color=INK, linewidth=1, linestyle=style)
     ends = clades[is_end]
-    ax.scatter(x[is_end], y[is_end], c=[colours.get(n, FAINT) for n in ends.index], s=45, zorder=3)
+    key = {v: Line2D([], [], color=INK, linewidth=1, linestyle=_STYLES[v]) for v in _STYLES}
+    key = {v: line for v, line in key.items() if (clades["split"][~is_end] == v).any()}
+    if gene:
+        areas, means = dot_areas(clades["share"].to_numpy()), clades["mean"]
+        dots = ax.scatter(x, y, areas, means, cmap=COLOURS, edgecolors=FAINT, lw=0.4, zorder=3)
+        dots.set_clim(min(clades["mean"].min(), 0), None)
+        ax.figure.colorbar(dots, ax=ax, location="left", shrink=0.4).set_label(gene, **PLAIN)
+        key |= share_key(clades["share"].to_numpy())
+    else:
+        fills = [colours.get(n, FAINT) for n in ends.index]
+        ax.scatter(x[is_end], y[is_end], c=fills, s=45, zorder=3)
     for row, (clade, own) in enumerate(ends.iterrows()):
         name = f"{shortened(own['name'])}   " if isinstance(own.get("name"), str) else ""
         more = "" if own["is_narrowest"] else " in several clades"
         text = f"{name}{clade}: {own['n_cells']:,} cells{more}"
         ax.annotate(text, (0, row), size=9, **_BESIDE, **PLAIN)
-    if present := [verdict for verdict in _STYLES if (clades["split"][~is_end] == verdict).any()]:
-        lines = [Line2D([], [], color=INK, linewidth=1, linestyle=_STYLES[v]) for v in present]
-        ax.legend(lines, present, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
+    if key:
+        place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 6}
+        ax.legend(key.values(), key.keys(), frameon=False, fontsize=8, columnspacing=1, **place)
+    ax.set_title("The clades, with the kind of each split", loc="left", size=10, pad=26)
     ax.set_ylim(is_end.sum() - 0.5, -0.5)
     ax.set_axis_off()
 
@@ -71,5 +90,6 @@ def draw_cut(ax: Axes, linkage: np.ndarray, leaves: np.ndarray, colours: Sequenc
     ax.scatter(np.zeros(n_groups), np.arange(n_groups), c=colours[:n_groups], s=60, zorder=3)
     for number, size in enumerate(np.bincount(group[leaves[leaves >= 0]], minlength=n_groups)):
         ax.annotate(f"branch {number}: {size:,} cells", (0, number), size=9, **_BESIDE)
+    ax.set_title("The top of the tree, whether tests support it or not", loc="left", size=10)
     ax.set_ylim(n_groups - 0.5, -0.5)
     ax.set_axis_off()

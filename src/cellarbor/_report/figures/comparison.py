@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from cellarbor._errors import InputError
 from cellarbor._report.colours import INK, NO_LABEL
-from cellarbor._report.figures.text import PLAIN, shortened
+from cellarbor._report.figures.text import PLAIN, inches_of, shortened
 
 # Okabe and Ito's, which colour-blind readers tell apart.
 _COLOURS = {
@@ -26,7 +26,13 @@ def comparison_size(table: pd.DataFrame) -> tuple[float, float]:
     if not isinstance(table, pd.DataFrame) or "share_of_old" not in table or table.empty:
         raise InputError("this takes rows of the table that ca.tl.compare returns")
     n_rows = max(table["old"].nunique(), table["new"].nunique())
-    return 12, 1.2 + _INCHES_OF_A_ROW * min(n_rows, _MOST_LABELLED)
+    room = max(
+        inches_of(table[f"{side}_name"].fillna("").astype(str) + table[side].fillna(""), 8)
+        for side in ("old", "new")
+    )
+    return float(
+        np.clip(2 * (room + 0.6) / (_LABELS - _BANDS), 12, 40)
+    ), 1.5 + _INCHES_OF_A_ROW * min(n_rows, _MOST_LABELLED)
 
 
 def _rows(wished: Mapping[str, float], n_rows: int) -> dict[str, float]:
@@ -69,8 +75,8 @@ def _draw_side(ax: Axes, table: pd.DataFrame, side: str, rows: dict[str, float],
     if len(rows) > _MOST_LABELLED:
         return
     for clade, name, n_cells in clades[[side, f"{side}_name", f"{side}_cells"]].to_numpy(object):
-        name = f"{shortened(name, 26)}  " if isinstance(name, str) else ""
-        text = f"{name}{shortened(clade, 14)}: {n_cells:,}"
+        name = f"{shortened(name)}  " if isinstance(name, str) else ""
+        text = f"{name}{clade}: {n_cells:,}"
         ha = "left" if sign > 0 else "right"
         ax.text(sign * (_BANDS + 0.02), rows[clade], text, size=8, ha=ha, va="center", **PLAIN)
 
@@ -94,5 +100,6 @@ def draw_comparison(ax: Axes, table: pd.DataFrame) -> None:
     present = [change for change in _COLOURS if (table["change"] == change).any()]
     marks = [Line2D([], [], color=_COLOURS[change], linewidth=6) for change in present]
     ax.legend(marks, present, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=6, frameon=False)
+    ax.set_title("What became of each narrowest clade, with its cells", size=10, pad=30)
     ax.set(xlim=(-_TREES - 0.01, _TREES + 0.01), ylim=(n_rows, -1))
     ax.set_axis_off()

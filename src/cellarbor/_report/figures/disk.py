@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import Colormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
 
@@ -14,13 +15,14 @@ from cellarbor._report.colourings import Colouring
 from cellarbor._report.colours import FAINT, INK, NO_LABEL
 from cellarbor._report.disk_view import View, drawing_order
 from cellarbor._report.figures.clade_tree import line_style
-from cellarbor._report.figures.text import PLAIN, shortened
+from cellarbor._report.figures.text import PLAIN, inches_of, shortened
 
 MOST_NAMES = 120
 _MOST_IN_A_LEGEND = 210
 _LEGEND_ROWS = 30
 _NAME_HEIGHT = 0.045
-_REACH_OF_NAMES = 1.42
+RADIUS = 2.3
+"""Of the disk, in inches."""
 
 
 def _point_size(n_cells: int) -> float:
@@ -39,7 +41,7 @@ def _listed(codes: np.ndarray, colouring: Colouring) -> dict[int, str]:
 def legend_width(codes: np.ndarray, colouring: Colouring) -> float:
     """In inches."""
     names = _listed(codes, colouring).values()
-    return ceil(len(names) / _LEGEND_ROWS) * (0.45 + 0.07 * max(map(len, names), default=0))
+    return ceil(len(names) / _LEGEND_ROWS) * (0.5 + inches_of(names, 8))
 
 
 def draw_labelled(ax: Axes, places: np.ndarray, codes: np.ndarray, colouring: Colouring) -> None:
@@ -64,14 +66,16 @@ def draw_labelled(ax: Axes, places: np.ndarray, codes: np.ndarray, colouring: Co
         text.set(text=listed[code], **PLAIN)
 
 
-def draw_measured(ax: Axes, places: np.ndarray, values: np.ndarray) -> None:
+def draw_measured(
+    ax: Axes, places: np.ndarray, values: np.ndarray, label: str, scale: Colormap | None = None
+) -> None:
     order = np.random.default_rng(0).permutation(len(values))
     (x, y), size = places[order].T, _point_size(len(places))
     points = ax.scatter(
-        x, y, size, values[order], linewidths=0, plotnonfinite=True, rasterized=True
+        x, y, size, values[order], cmap=scale, linewidths=0, plotnonfinite=True, rasterized=True
     )
     points.set_cmap(points.get_cmap().with_extremes(bad=NO_LABEL))
-    ax.figure.colorbar(points, ax=ax, shrink=0.5)
+    ax.figure.colorbar(points, ax=ax, shrink=0.5).set_label(label, **PLAIN)
 
 
 def _draw_names(ax: Axes, view: View, names: Mapping[int, str]) -> None:
@@ -85,7 +89,13 @@ def _draw_names(ax: Axes, view: View, names: Mapping[int, str]) -> None:
             turned = {"rotation": 90 - np.degrees(angle) + 180 * is_left, "rotation_mode": "anchor"}
             aligned: Any = {"ha": "right" if is_left else "left", "va": "center"}
             x, y = from_polar(angle, np.array(1.02))
-            ax.text(x, y, shortened(names[clade], 18), size=7, **turned, **aligned, **PLAIN)
+            ax.text(x, y, shortened(names[clade]), size=7, **turned, **aligned, **PLAIN)
+
+
+def reach_of(names: Mapping[int, str]) -> float:
+    """Of the picture, in radii."""
+    is_named = 1 < len(names) <= MOST_NAMES
+    return 1.04 + is_named * max(inches_of(names.values(), 7) / RADIUS, 0.2)
 
 
 def draw_frame(ax: Axes, view: View, verdicts: np.ndarray, names: Mapping[int, str]) -> None:
@@ -95,9 +105,8 @@ def draw_frame(ax: Axes, view: View, verdicts: np.ndarray, names: Mapping[int, s
     for verdict in dict.fromkeys(verdicts[list(lines)]):
         parts = [np.vstack([xy, [np.nan] * 2]) for c, xy in lines.items() if verdicts[c] == verdict]
         ax.plot(*np.vstack(parts).T, color=INK, linewidth=0.6, linestyle=line_style(verdict))
-    is_named = 1 < len(names) <= MOST_NAMES
-    if is_named:
+    if 1 < len(names) <= MOST_NAMES:
         _draw_names(ax, view, names)
-    reach = _REACH_OF_NAMES if is_named else 1.02
-    ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
+    reach = reach_of(names)
+    ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", anchor="W")
     ax.set_axis_off()

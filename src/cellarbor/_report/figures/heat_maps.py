@@ -32,6 +32,7 @@ def draw_type_distances(ax: Axes, found: Mapping[str, Any]) -> None:
     names = [shortened(found["names"][at]) for at in order] if len(order) <= _MOST_NAMED else []
     ax.set_xticks(range(len(names)), names, rotation=90, size=8, **PLAIN)
     ax.set_yticks(range(len(names)), names, size=8, **PLAIN)
+    ax.set_title("Distances between types", loc="left", size=10)
     ax.figure.colorbar(
         image,
         ax=ax,
@@ -59,6 +60,9 @@ def draw_scales(ax: Axes, scores: pd.DataFrame) -> None:
         ax.add_patch(
             Rectangle((column - 0.45, row - 0.45), 0.9, 0.9, fill=False, ec="#f5a623", lw=1.8)
         )
+    ax.set_title(
+        "Mean average precision by level and scale; the best is framed", loc="left", size=10
+    )
     ax.axvline(n_scales - 0.5, color="white", linewidth=4)
     shown = ["sum (HDD)" if name == "hdd" else name for name in order]
     ax.set_xticks(range(len(order)), shown, rotation=45, ha="right", size=8, **PLAIN)

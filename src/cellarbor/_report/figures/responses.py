@@ -1,6 +1,7 @@
 """A heat map of the clearest responses, with the clade in which each is shared."""
 
 from collections.abc import Mapping, Sequence
+from textwrap import fill
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,13 @@ from matplotlib.patches import Rectangle
 from cellarbor._analyses.de.results import DifferentialExpression, sure_size
 from cellarbor._errors import InputError
 from cellarbor._numerics.abundance.levels import under
-from cellarbor._report.colours import FEWER, INK, MORE, NO_LABEL
-from cellarbor._report.figures.text import PLAIN, shortened
+from cellarbor._report.colours import ALERT, FEWER, INK, MORE, NO_LABEL
+from cellarbor._report.figures.text import PLAIN, shortened, warnings_in_lines, wrapped
 
 MOST_GENES = 200
 _GENES_BY_DEFAULT, _GENES_OF_A_GROUP = 40, 8
 _MOST_COLUMNS_NAMED = 70
+_LETTERS_OF_A_LINE = 44
 
 
 def chosen_genes(found: DifferentialExpression, genes: Sequence[str] = ()) -> list[str]:
@@ -49,7 +51,7 @@ def _columns(found: DifferentialExpression) -> np.ndarray:
 
 
 def responses_size(found: DifferentialExpression, genes: Sequence[str]) -> tuple[float, float]:
-    return 3.4 + 0.28 * np.clip(len(_columns(found)), 8, 45), 3 + 0.18 * len(genes)
+    return 3.4 + 0.28 * np.clip(len(_columns(found)), 8, 45), 4.2 + 0.18 * len(genes)
 
 
 def draw_responses(
@@ -74,10 +76,13 @@ def draw_responses(
         if len(held := np.flatnonzero(under(parent, ids == group)[columns])):
             corner = held[0] + 0.05, list(genes).index(gene) + 0.12
             ax.add_patch(Rectangle(corner, len(held) - 0.1, 0.76, fill=False, color=INK))
-    labels = [shortened(f"{name} {names.get(name, '')}".strip(), 34) for name in ids[columns]]
+    labels = [
+        wrapped(f"{names.get(name, '')} {name}".strip(), _LETTERS_OF_A_LINE)
+        for name in ids[columns]
+    ]
     named = np.arange(0, len(columns), -(-len(columns) // _MOST_COLUMNS_NAMED) or 1)
     ax.set_xticks(named + 0.5, [labels[at] for at in named], rotation=90, size=8, **PLAIN)
-    ax.set_yticks(np.arange(len(genes)) + 0.5, [shortened(g, 24) for g in genes], size=8, **PLAIN)
+    ax.set_yticks(np.arange(len(genes)) + 0.5, [shortened(g) for g in genes], size=8, **PLAIN)
     ax.set_ylim(len(genes), 0)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
@@ -85,4 +90,8 @@ def draw_responses(
     bar.ax.tick_params(labelsize=8)
     case = f"{shortened(found.groups['case'].iloc[0])}. " if "case" in found.groups else ""
     key = f"Frame: shared. Dot: q ≤ {found.about['fdr']:g}. Grey: not tested"
-    ax.set_title(case + key, loc="left", size=9, **PLAIN)
+    inches = responses_size(found, genes)[0] - 1.5
+    title = fill(f"Genes that change: {found.about['comparison']}", int(13 * inches))
+    ax.set_title(f"{title}\n{case}{key}", loc="left", size=9, **PLAIN)
+    warnings = warnings_in_lines(found.about["warnings"], inches)
+    ax.set_xlabel(warnings, loc="left", size=8, color=ALERT, **PLAIN)

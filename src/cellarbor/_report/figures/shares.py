@@ -1,6 +1,7 @@
 """Each sample's share of cells in some clades, by its condition."""
 
 from collections.abc import Sequence
+from textwrap import fill
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,8 @@ from matplotlib.ticker import MaxNLocator
 from cellarbor._analyses.abundance.results import Abundance, directions
 from cellarbor._errors import InputError
 from cellarbor._report.colours import FAINT, FEWER, INK, MORE
-from cellarbor._report.figures.text import PLAIN, shortened
+from cellarbor._report.figures.abundance import NO_CHANGE
+from cellarbor._report.figures.text import PLAIN, draw_warnings, warnings_in_lines, wrapped
 
 MOST_PANELS = 48
 _PANELS_BY_DEFAULT = 12
@@ -40,7 +42,7 @@ def _grid(n_panels: int) -> tuple[int, int]:
 
 def shares_size(clades: Sequence[str]) -> tuple[float, float]:
     n_rows, n_columns = _grid(len(clades))
-    return 0.4 + 2.5 * n_columns, 2.7 * n_rows
+    return 0.4 + 2.5 * max(n_columns, 2), 0.7 + 2.8 * n_rows
 
 
 def _draw_panel(ax: Axes, rows: pd.DataFrame, conditions: list[str], colour: str) -> None:
@@ -51,7 +53,7 @@ def _draw_panel(ax: Axes, rows: pd.DataFrame, conditions: list[str], colour: str
         middles = np.arange(len(conditions))
         means = [y[place == middle].mean() for middle in middles]
         ax.hlines(means, middles - 0.3, middles + 0.3, INK, linewidth=1.5, zorder=4)
-        names = [shortened(name, 16) for name in conditions]
+        names = [wrapped(name, 16) for name in conditions]
         is_tight = len(names) * max(map(len, names)) > 32
         slant: dict = {"rotation": 30, "ha": "right"} if is_tight else {}
         ax.set_xticks(middles, names, **PLAIN | slant)
@@ -75,14 +77,18 @@ def draw_shares(ax: Axes, found: Abundance, clades: Sequence[str]) -> None:
     for number, (clade, row) in enumerate(table.iterrows()):
         down, across = divmod(number, n_columns)
         left, bottom = (across + 0.2) / n_columns, 1 - (down + 0.84) / n_rows
-        panel = ax.inset_axes((left, bottom, 0.78 / n_columns, 0.68 / n_rows))
+        panel = ax.inset_axes((left, bottom, 0.78 / n_columns, 0.64 / n_rows))
         rows = shares[shares[table.index.name] == clade]
         _draw_panel(panel, rows, about["conditions"], colours[number])
-        name = f"\n{shortened(row['name'], 28)}" if isinstance(row.get("name"), str) else ""
-        verdict = f"q = {row['q']:.1g}" if row["selected"] else "not selected"
-        panel.set_title(f"{shortened(str(clade), 18)}, {verdict}{name}", size=8, **PLAIN)
+        name = f"\n{wrapped(row['name'], 30)}" if isinstance(row.get("name"), str) else ""
+        verdict = f"q = {row['q']:.1g}" if row["selected"] else NO_CHANGE
+        panel.set_title(f"{wrapped(str(clade), 30)}, {verdict}{name}", size=8, **PLAIN)
         if not about["conditions"]:
-            panel.set_xlabel(shortened(about["design"]["condition"], 28), size=8, **PLAIN)
+            panel.set_xlabel(wrapped(about["design"]["condition"], 28), size=8, **PLAIN)
         if across == 0:
             panel.set_ylabel("% of a sample's cells", size=8)
+    inches = shares_size(clades)[0]
+    title = f"Each sample's share (dots) and their mean (bar): {about['comparison']}"
+    ax.set_title(fill(title, int(12 * inches)), loc="left", size=10, **PLAIN)
+    draw_warnings(ax, warnings_in_lines(about["warnings"], inches), 8)
     ax.set_axis_off()

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from cellarbor._analyses.reference import Reference
 from cellarbor._report.colours import ALERT, FAINT, INK
 from cellarbor._report.figures.clade_tree import node_rows
-from cellarbor._report.figures.text import PLAIN, shortened
+from cellarbor._report.figures.text import PLAIN, inches_of, shortened
 
 STABLE = 0.7
 _MOST_GROUPS = 10
@@ -24,7 +24,9 @@ def _names_width(found: Mapping[str, Any]) -> float:
 
 def _reference_width(reference: Reference) -> float:
     depth = reference.hierarchy.depths[reference.type_nodes].max()
-    return float(np.clip(1.3 * depth - 1, 1, 4.4))
+    groups = [reference.hierarchy.names[node] for node in reference.clades[0]]
+    step = max(inches_of(groups, 6.5), 1.1) if depth <= _MOST_NAMED_DEPTHS else 4.2 / depth
+    return float(max(0.25 + step * (depth - 1), 1))
 
 
 def type_tree_size(found: Mapping[str, Any], reference: Reference | None) -> tuple[float, float]:
@@ -110,7 +112,7 @@ def _draw_reference(
         for child in below:
             lines += [(x[node], y[child]), (x[child], y[child]), (np.nan, np.nan)]
             if child in children and deepest <= _MOST_NAMED_DEPTHS and names[child] != names[node]:
-                name = shortened(names[child], int(step / _LETTER * 1.1))
+                name = shortened(names[child])
                 ax.text(x[child] + 0.04, y[child] - 0.15, name, size=7, color=INK, **PLAIN)
     ax.plot(*np.transpose(lines), color=INK, linewidth=0.9)
     for t, row, there, colour in zip(types, rows, type_rows, colours, strict=True):
@@ -139,7 +141,11 @@ def draw_type_tree(
     for name, row in zip(found["names"], rows, strict=True):
         style: Any = {"color": ALERT, "weight": "bold"} if name in misplaced else {"color": INK}
         ax.text(0.08, row, shortened(name), va="center", size=8, **style, **PLAIN)
-    ax.set_title("As the data arrange them, with stability (%)", loc="left", size=10)
+    ax.set_title(
+        "Types as the data arrange them\nNumbers: stability, %. Red: outside its group's branch",
+        loc="left",
+        size=10,
+    )
     width = type_tree_size(found, reference)[0]
     ax.set(xlim=(-_TREE - 0.1, width - _TREE - 0.25), ylim=(len(rows) - 0.3, -1))
     ax.set_axis_off()

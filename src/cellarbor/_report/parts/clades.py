@@ -8,7 +8,9 @@ from cellarbor._model.clades import NOT_TESTED
 from cellarbor._model.result import Result
 from cellarbor._report import summary, verdict
 from cellarbor._report.colourings import Colourings
+from cellarbor._report.finding_colours import of_branches
 from cellarbor._report.part import Finding, Part
+from cellarbor._report.shown_tree import ShownTree
 from cellarbor._report.summary import counted
 
 _SMALL_CLADE = 30
@@ -22,22 +24,35 @@ _VERDICTS = {
 
 
 def _support(value: float) -> str:
-    return "above 0.99" if value > 0.99 else f"{value:.2f}"
+    figure = "above 0.99" if value > 0.99 else f"{value:.2f}"
+    return f"{figure} of 1: how sure the test is that it differs from its sister"
 
 
-def _facts(clades: pd.DataFrame, samples: str | None) -> dict[str, pd.Series]:
-    n_cells = clades["n_cells"]
+def _sizes(shown: ShownTree) -> dict[str, pd.Series]:
+    n_cells, result = pd.Series(shown.n_cells, shown.ids), shown.result
     shares = 100 * n_cells / max(n_cells.iloc[0], 1)
+    facts = {"Cells": n_cells.map("{:,}".format) + shares.map(" ({:.3g}%)".format)}
+    if result.queries:
+        facts["Cells"] += " of those mapped"
+        theirs = pd.Series(result.clades.n_cells, result.clades.index)
+        facts["In the reference"] = theirs.map("{:,} cells".format)
+    return facts
+
+
+def _facts(clades: pd.DataFrame, samples: str | None, is_mapped: bool) -> dict[str, pd.Series]:
+    effect = "{:.1f} standard deviations lie between it and its sister"
     facts = {
-        "Cells": n_cells.map("{:,}".format) + shares.map(" ({:.3g}%)".format),
         "Against its sister": clades["verdict"].map(_VERDICTS),
         "Support": clades["support"].dropna().map(_support),
-        "Effect": clades["effect"].dropna().map("{:.1f} standard deviations".format),
+        "Effect": clades["effect"].dropna().map(effect.format),
         "Its own split": clades["split"].map(_VERDICTS),
     }
     if "stability" in clades:  # support is all but 1 for any split that a run keeps
         facts = {"Stability" if name == "Support" else name: own for name, own in facts.items()}
-        facts["Stability"] = clades["stability"].dropna().map("{:.2f}".format)
+        stability = "{:.2f} of 1: how well it returns when cells are drawn anew"
+        facts["Stability"] = clades["stability"].dropna().map(stability.format)
+    if is_mapped:
+        facts = {name: own.map("{} (reference)".format, "ignore") for name, own in facts.items()}
     facts["Accession"] = clades["accession"]
     if "term" in clades:
         facts["Term"] = clades["term"]
@@ -48,7 +63,8 @@ def _facts(clades: pd.DataFrame, samples: str | None) -> dict[str, pd.Series]:
         of_all = f" of {clades['n_samples'].iloc[0]:,} ({samples})"
         facts["Samples"] = clades["n_samples"].map("{:,}".format) + of_all
     if "batch_mixing" in clades:
-        facts["Batch mixing"] = clades["batch_mixing"].dropna().map("{:.2f}".format)
+        mixing = "{:.2f}: 0 is apart, and 1 as by chance" + " (reference)" * is_mapped
+        facts["Batch mixing"] = clades["batch_mixing"].dropna().map(mixing.format)
     return facts
 
 
@@ -69,17 +85,6 @@ def _shape(clades: pd.DataFrame) -> list[Finding]:
         return [Finding(text)]
     text += f" These hold {sizes.min():,} to {sizes.max():,} cells. The largest:"
     return [Finding(text, tuple(sizes.nlargest(3).index))]
-
-
-def _edits(result: Result, clades: pd.DataFrame) -> list[Finding]:
-    if not result.has(fields.EDITS):
-        return []
-    text = f"You have made {counted(len(result.stored(fields.EDITS)), 'edit', 'edits')} to the tree"
-    had_leaves = result.dataset.column(fields.FOUND_LEAF.name(result.key)).to_numpy() >= 0
-    if n_dropped := int((had_leaves & (result.leaves < 0)).sum()):
-        text += f", and dropped {counted(n_dropped, 'cell', 'cells')}"
-    edited = tuple(clades.index[clades["edit"].notna()]) if "edit" in clades else ()
-    return [Finding(text + (". These clades are yours:" if edited else "."), edited)]
 
 
 def _to_check(result: Result, clades: pd.DataFrame) -> list[Finding]:
@@ -114,13 +119,19 @@ def _to_check(result: Result, clades: pd.DataFrame) -> list[Finding]:
     return found
 
 
-def clades_part(colourings: Colourings, clades: pd.DataFrame) -> Part:
+def clades_part(colourings: Colourings, shown: ShownTree, clades: pd.DataFrame) -> Part:
     result, samples = colourings.result, sample_column(colourings.result)
     columns = [samples, result.model.health.batch, *result.model.params.integrate]
-    part = Part(facts=_facts(clades, samples), colourings=[colourings.clades, *colourings.levels])
+    part = Part(
+        facts=_sizes(shown) | _facts(clades, samples, bool(result.queries)),
+        colourings=[of_branches(colourings, shown), *colourings.levels],
+    )
     part |= Part(colourings=colourings.of_columns(columns, "sample"))
     cautions = verdict.cautions(result.model.health, result.stored(fields.REFERENCE))
     part.check = list(map(Finding, cautions))
+    part.cautions = verdict.cautions(result.model.health, None)
+    if result.queries:
+        part.cautions.append("The tree is the reference's; the cells were mapped onto it.")
     if clades["split"].iloc[0] == NOT_TESTED and "edit" not in clades:
         n_cells, n_tips = clades["n_cells"].iloc[0], clades["is_narrowest"].sum()
         part.found = [
@@ -128,8 +139,9 @@ def clades_part(colourings: Colourings, clades: pd.DataFrame) -> Part:
             Finding(f"Its {n_tips} highest branches are shown. That number is no finding."),
         ]
         part.sure = [Finding("No branch was tested. Run cellarbor again to get clades.")]
+        part.cautions.append("No branch was tested.")
         return part
-    part.found = [Finding(_headline(result, clades)), *_shape(clades), *_edits(result, clades)]
+    part.found = [Finding(_headline(result, clades)), *_shape(clades)]
     part.sure = list(map(Finding, summary.how_sure(clades)))
     if len(clades) > 1:
         text = (

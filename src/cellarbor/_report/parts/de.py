@@ -1,8 +1,9 @@
 """Differential expression, if the output holds a test."""
 
+import numpy as np
 import pandas as pd
 
-from cellarbor._analyses.de.results import stored_de
+from cellarbor._analyses.de.results import stored_de, sure_size
 from cellarbor._model.result import Result
 from cellarbor._report.de import by_group
 from cellarbor._report.figures.responses import chosen_genes, draw_responses, responses_size
@@ -11,6 +12,7 @@ from cellarbor._report.part import Finding, Part
 from cellarbor._report.summary import counted
 
 _MOST_FIGURES = 4
+_MOST_RESPONSES = 1000
 
 
 def _facts(rows: pd.DataFrame) -> pd.Series:
@@ -22,11 +24,12 @@ def _facts(rows: pd.DataFrame) -> pd.Series:
     return pd.Series({group: ", ".join(own) for group, own in lines.items()}, dtype=object)
 
 
-def de_part(result: Result) -> Part:
+def de_part(result: Result, all_names: pd.Series) -> Part:
     if (found := stored_de(result)) is None:
         return Part()
-    about, rows, names = found.about, by_group(found), found.names(result)
-    clades = result.clades.index[: 0 if "groupby" in about["design"] else None]
+    about, rows = found.about, by_group(found)
+    clades = all_names.index[: 0 if "groupby" in about["design"] else None]
+    names = all_names[clades].to_dict()
     linked = tuple(dict.fromkeys(group for group in rows["group"] if group in clades))
     n_genes = found.n_sure_genes
     outcome = (
@@ -37,7 +40,15 @@ def de_part(result: Result) -> Part:
     for case in found.table["case"].unique()[:_MOST_FIGURES] if "case" in found.table else [None]:
         genes = chosen_genes(one := found.of_case(case))
         figures.append(inline_svg(responses_size(one, genes), draw_responses, one, genes, names))
-    section = {"rows": rows.to_dict("records"), "in_tree": set(linked), "figures": figures}
+    responses = found.responses
+    clearest = responses.iloc[np.argsort(-sure_size(responses).to_numpy())[:_MOST_RESPONSES]]
+    section = {
+        "rows": rows.to_dict("records"),
+        "in_tree": set(linked),
+        "figures": figures,
+        "responses": clearest.to_dict("records"),
+        "n_responses": len(responses),
+    }
     facts = _facts(rows).reindex(clades, fill_value="none of its own")
     return Part(
         found=[Finding(text + (":" if linked and n_genes else "."), linked * bool(n_genes), "de")],

@@ -19,4 +19,5 @@ def health_part(result: Result) -> Part:
         "stages": [] if stages is None else stages.to_dict("records"),
     }
     note = result.note_on_a_part("markers, tests and scores")
-    return Part(check=[Finding(f"{note}.")] if note else [], sections={"health": section})
+    notes = [f"{note}."] if note else []
+    return Part(check=list(map(Finding, notes)), sections={"health": section}, cautions=notes)

@@ -1,12 +1,15 @@
 """The mapping, if the output's cells were placed on another run's tree."""
 
+import numpy as np
 import pandas as pd
 
 from cellarbor._analyses.mapping.results import Mapping, stored_mapping
 from cellarbor._model import fields
-from cellarbor._report.colourings import Colourings
-from cellarbor._report.finding_colours import of_mapped_labels, of_placing
+from cellarbor._model.result import Result
+from cellarbor._report.colourings import Colouring, Colourings
+from cellarbor._report.finding_colours import UNKNOWN_LABEL, of_mapped_labels, of_placing
 from cellarbor._report.part import Finding, Part
+from cellarbor._report.shown_tree import ShownTree
 from cellarbor._report.summary import counted
 
 _MARKERS_SHOWN = 8
@@ -34,16 +37,38 @@ def _to_check(found: Mapping) -> list[Finding]:
     return [Finding(text, (), "mapping") for text in texts]
 
 
-def _notes(groups: pd.DataFrame) -> pd.Series:
-    sizes = groups["group"].astype(object) + groups["n_cells"].map(" ({:,} cells)".format)
-    return sizes.groupby(groups["beside"].astype(object)).agg(", ".join)
+def _facts(groups: pd.DataFrame, shown: ShownTree) -> dict[str, pd.Series]:
+    groups = groups.astype({"group": object, "beside": object})
+    sizes = groups["group"] + groups["n_cells"].map(" ({:,} cells)".format)
+    own, forks = groups.set_index("group"), shown.ids[(shown.in_result < 0) & ~shown.is_unknown]
+    what = pd.Series("no clade: it joins unknown cells to their nearest clade", forks)
+    novelty = "{:.2f}, as a median; above 1, the reference lacks such cells"
+    return {
+        "It is": pd.concat(
+            [what, pd.Series("a group of cells that the reference lacks", own.index)]
+        ),
+        "Novelty": own["novelty"].map(novelty.format),
+        "Unknown beside it": sizes.groupby(groups["beside"]).agg(", ".join),
+    }
 
 
-def mapping_part(colourings: Colourings) -> Part:
+def _labels(result: Result, colouring: Colouring) -> list[dict]:
+    """Of the cells at hand, the commonest first."""
+    cells = pd.DataFrame({"label": colouring.labels, "probability": np.nan})
+    if result.has(fields.LABEL_PROBABILITY):
+        cells["probability"] = result.dataset.column(fields.LABEL_PROBABILITY.name(result.key))
+    cells.loc[cells["label"] == UNKNOWN_LABEL, "probability"] = np.nan
+    cells = cells[result.tips >= 0]
+    table = cells.groupby("label", observed=True)["probability"].agg(["size", "median"])
+    table = table.assign(share=table["size"] / len(cells)).reset_index()
+    return table.sort_values("size", ascending=False, kind="stable").to_dict("records")
+
+
+def mapping_part(colourings: Colourings, shown: ShownTree) -> Part:
     result, found = colourings.result, stored_mapping(colourings.result)
     if found is None:
         return Part()
-    part = Part(found=[Finding(_outcome(found))], check=_to_check(found))
+    part = Part(found=[Finding(_outcome(found), (), "mapping")], check=_to_check(found))
     if found.label and found.label_accuracy is not None:
         text = (
             f"On reference cells that were held out, {found.label_accuracy:.1%} of the labels of "
@@ -51,19 +76,23 @@ def mapping_part(colourings: Colourings) -> Part:
         )
         part.sure.append(Finding(text))
     if len(found.groups):
-        part.facts = {"Unknown beside it": _notes(found.groups)}
+        part.facts = _facts(found.groups, shown)
+    labels = []
     if result.has(fields.LABEL):
         part.colourings.append(of_mapped_labels(colourings))
+        labels = _labels(result, part.colourings[0])
     if result.has(fields.UNKNOWN) and result.has(fields.NOVELTY):
         part.colourings.append(of_placing(result))
     genes = {}
     if found.markers is not None:
         by_group = found.markers.astype({"gene": object}).groupby("group", observed=True)["gene"]
-        genes = {group: " ".join(own.head(_MARKERS_SHOWN)) for group, own in by_group}
+        genes = {group: list(own.head(_MARKERS_SHOWN)) for group, own in by_group}
     part.sections["mapping"] = {
         "outcome": _outcome(found),
         "groups": found.groups.to_dict("records"),
         "markers": genes,
+        "column": fields.LABEL.name(result.key),
+        "labels": labels,
         "missing_genes": list(found.missing_genes),
     }
     return part

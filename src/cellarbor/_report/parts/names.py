@@ -26,10 +26,13 @@ _SOURCES = {
 }
 
 
-def names_part(colourings: Colourings) -> Part:
+def names_part(colourings: Colourings, names: pd.Series, types: str | None) -> Part:
     result = colourings.result
     sources, given = stored_names(result)["source"], given_names(result)
-    part = Part(facts={"Named by": sources.map(_SOURCES)})
+    words = _SOURCES | ({OWN_MARKERS: "its markers in the reference"} if result.queries else {})
+    named_by = sources.map(words).astype(object)
+    named_by[named_by.isna() & (names.reindex(sources.index) != "")] = f"its labels in “{types}”"
+    part = Part(facts={"Named by": named_by})
     of_tips = sources[result.clades.is_tip]
     ways = [
         f"{n:,} by {_SOURCES[s]}"

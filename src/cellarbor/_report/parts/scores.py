@@ -13,7 +13,8 @@ from cellarbor._errors import InputError
 from cellarbor._model import fields
 from cellarbor._numerics.diffusion.scales import is_scale
 from cellarbor._report.branches import label_counts
-from cellarbor._report.colourings import Colourings
+from cellarbor._report.colourings import Colouring, Colourings
+from cellarbor._report.colours import INK
 from cellarbor._report.figures import heat_maps
 from cellarbor._report.figures.type_tree import STABLE, draw_type_tree, type_tree_size
 from cellarbor._report.inline_svg import inline_svg
@@ -24,6 +25,7 @@ from cellarbor._report.verdict import verdict
 
 logger = logging.getLogger("cellarbor")
 
+_NEAREST = 4
 _TITLES = {
     "hdd": "HDD",
     "tree": "The tree",
@@ -65,6 +67,11 @@ def misplaced_finding(table: pd.DataFrame, section: str) -> list[Finding]:
     return [Finding(text, (), section)] * (len(table) > 0)
 
 
+def _nearest(names: np.ndarray, distances: np.ndarray) -> dict[str, list[str]]:
+    order = np.argsort(distances - np.eye(len(names)), axis=1, kind="stable")[:, 1 : _NEAREST + 1]
+    return dict(zip(names, names[order].tolist(), strict=True))
+
+
 def _types(context: Context, colourings: Colourings, reference: Reference) -> Part:
     result = colourings.result
     found = result.stored(fields.TYPES)
@@ -87,7 +94,13 @@ def _types(context: Context, colourings: Colourings, reference: Reference) -> Pa
             heat_maps.distances_size(found), heat_maps.draw_type_distances, found
         ),
     }
-    return Part(check=misplaced_finding(misplaced, "types"), sections={"types": section})
+    labels = pd.Categorical.from_codes(reference.types, reference.type_names)
+    return Part(
+        check=misplaced_finding(misplaced, "types"),
+        colourings=[Colouring("type", "hidden", labels, [INK] * len(labels.categories))],
+        sections={"types": section},
+        nearest_types=_nearest(np.asarray(found["names"], object), np.asarray(found["distances"])),
+    )
 
 
 def scores_part(context: Context, colourings: Colourings, has_clades: bool) -> Part:

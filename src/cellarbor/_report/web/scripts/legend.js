@@ -3,6 +3,12 @@
 const MOST_LEGEND_BUTTONS = 150;
 const LEGEND_ROW = 17;
 
+/** The label that is shown alone, if it is one of the colouring in use. */
+function pickedLabel({ pick, colouring }) {
+  const isPlain = pick?.terms.length === 1 && pick.clade === undefined;
+  return isPlain && colourings[pick.terms[0][0]] === colouring ? pick.terms[0][1] : undefined;
+}
+
 class Legend {
   constructor(element, choose) {
     this.element = element;
@@ -17,9 +23,8 @@ class Legend {
     });
   }
 
-  show(colouring, labels) {
-    this.colouring = colouring;
-    this.labels = labels;
+  show({ colouring, expression }, labels) {
+    if (expression) return this.element.replaceChildren(geneKey(`${expression.name}: ${genes.measure}`, expression, true));
     const listed = colouring === byClade ? [] : labels.slice(0, MOST_LEGEND_BUTTONS);
     const buttons = listed.map((label, at) =>
       html(
@@ -47,11 +52,11 @@ class Legend {
 function legendFigure(colouring, labels, leastHeight) {
   const nameOf = (label) => {
     const clade = colouring === byClade ? positionOf.get(colouring.names[label]) : undefined;
-    return shortened(clade === undefined ? colouring.names[label] : fullName(clade), 200);
+    return shortened(clade === undefined ? colouring.names[label] : fullName(clade));
   };
   const mostRows = Math.max(Math.floor(leastHeight / LEGEND_ROW) - 3, Math.ceil(Math.sqrt(10 * labels.length)));
   const rows = Math.ceil(labels.length / Math.ceil(labels.length / mostRows)) || 0;
-  const title = shortened(colouring.title, 200);
+  const title = shortened(colouring.title);
   const content = [svg("text", { x: 10, y: 24, "font-weight": "bold" }, title)];
   let x = 10;
   for (let first = 0; first < labels.length; first += rows) {

@@ -2,15 +2,18 @@
 
 const ARRAYS = { uint8: Uint8Array, uint16: Uint16Array, uint32: Uint32Array, float32: Float32Array };
 
-function unpack(_, value) {
-  if (!value?.packed) return value;
-  const text = atob(value.bytes);
+function bytesOf(base64) {
+  const text = atob(base64);
   const bytes = new Uint8Array(text.length);
   for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
-  return new ARRAYS[value.packed](bytes.buffer);
+  return bytes;
 }
 
-const { key, clades, facts, markers, colourings, cells } = JSON.parse(byId("data").textContent, unpack);
+const unpack = (_, value) => (value?.packed ? new ARRAYS[value.packed](bytesOf(value.bytes).buffer) : value);
+
+const result = JSON.parse(byId("data").textContent, unpack);
+const { key, clades, facts, markers, genes, colourings, cells, cautions, isMapped, describedBy } = result;
+const nearestTypes = new Map(result.nearestTypes);
 
 const ROOT = 0;
 const positionOf = new Map(clades.id.map((id, clade) => [id, clade]));
@@ -29,30 +32,43 @@ const sisterOf = (clade) => partsOf(clades.parent[clade]).find((part) => part !=
 const fullName = (clade) => `${clades.name[clade]} ${clades.id[clade]}`.trim();
 
 const [byClade] = colourings;
+const offered = colourings.filter(({ kind }) => kind !== "hidden");
 const cladeColours = new Map(byClade.names.map((id, code) => [id, byClade.colours[code]]));
 const colourOf = (clade) => (isNarrowest(clade) ? cladeColours.get(clades.id[clade]) : FAINT);
 const isOfTypes = ({ kind }) => kind === "level" || kind === "type";
 const isMissing = (colouring, label) => label === colouring.names.length - 1;
 
-/** A clade's commonest labels, counted over all its cells. */
-const makeUp = (colouring, clade) =>
-  range(colouring.start[clade], colouring.start[clade + 1]).map((row) => ({
-    label: colouring.label[row],
-    count: colouring.count[row],
-  }));
+const makeUps = remembered(() => new Map());
 
-/** While cells are coloured by the user's types, a clade goes by the type of most of its cells:
- * at that level, or else at a broader one. */
-function majorityType(colouring, clade) {
-  if (!isOfTypes(colouring)) return undefined;
+/** A clade's labels, counted over all its cells, the commonest first. */
+function makeUp(colouring, clade) {
+  const known = makeUps(colouring);
+  if (!known.has(clade)) {
+    const counts = new Map();
+    for (let row = colouring.start[clade]; row < colouring.start[endOf[clade]]; row++) {
+      counts.set(colouring.label[row], (counts.get(colouring.label[row]) ?? 0) + colouring.count[row]);
+    }
+    known.set(clade, [...counts].map(([label, count]) => ({ label, count })).sort((a, b) => b.count - a.count || a.label - b.label));
+  }
+  return known.get(clade);
+}
+
+const countOf = (colouring, clade, sought) => makeUp(colouring, clade).find(({ label }) => label === sought)?.count ?? 0;
+
+/** What a column says of a clade, to stand after its name and never in its place: the mean, or the
+ * label of most of its cells, at that level or else at a broader one. */
+function description(colouring, clade) {
+  if (colouring.means) return Number.isNaN(colouring.means[clade]) ? "" : `mean ${roughly(colouring.means[clade])}`;
+  if (!colouring.isColumn) return "";
   const before = colourings.slice(0, colourings.indexOf(colouring));
   const broader = colouring.kind === "level" ? before.filter(({ kind }) => kind === "level") : [];
   for (const level of [colouring, ...broader.reverse()]) {
     const [first] = makeUp(level, clade);
     if (first && !isMissing(level, first.label) && 2 * first.count > clades.cells[clade]) {
-      return { name: level.names[first.label], share: first.count / clades.cells[clade] };
+      return `${percent(first.count, clades.cells[clade])} ${level.names[first.label]}`;
     }
   }
+  return "";
 }
 
 function markerRows(clade, against) {

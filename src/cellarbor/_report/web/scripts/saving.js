@@ -1,4 +1,4 @@
-// Saving a figure, given as an SVG element, to an SVG or a PNG file.
+// Saving a figure as SVG or PNG, and a table as CSV.
 
 const PNG_SCALE = 3;
 // Browsers give up on a larger canvas.
@@ -24,14 +24,74 @@ async function asPng(source) {
   return new Promise((resolve) => canvas.toBlob(resolve, "image/png"));
 }
 
-async function save(figure, name, form) {
-  const source = new Blob([new XMLSerializer().serializeToString(figure)], { type: "image/svg+xml" });
-  const href = URL.createObjectURL(form === "png" ? await asPng(source) : source);
-  html("a", { href, download: `${name}.${form}` }).click();
+function download(blob, name) {
+  const href = URL.createObjectURL(blob);
+  html("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60000);
 }
 
-/** Some SVG elements side by side on white, as one figure. */
+async function save(figure, name, form) {
+  const source = new Blob([new XMLSerializer().serializeToString(figure)], { type: "image/svg+xml" });
+  download(form === "png" ? await asPng(source) : source, `${name}.${form}`);
+}
+
+const plainText = (element) => element?.textContent.replace(/\s+/g, " ").trim() ?? "";
+
+/** A table's rows with plain numbers, and with the IDs of clades in columns of their own. */
+function rowsOf(table) {
+  const rows = [...table.rows].map((row) => [...row.cells]);
+  const soleClade = (cell) => cell.querySelector(":scope > button[data-clade]:only-child");
+  const isOfClades = rows[0].map((_, at) => rows.some((row) => soleClade(row[at])));
+  return rows.map((row, line) =>
+    row.flatMap((cell, at) => {
+      const [text, number] = [plainText(cell), cell.querySelector("data")];
+      if (!isOfClades[at]) return number && plainText(number) === text ? Number(number.value) : text.replace(/^–$/, "");
+      if (line === 0) return [`${text} ID`, text];
+      const button = soleClade(cell);
+      return button ? [button.dataset.clade, text.replace(plainText(button), () => plainText(button.querySelector(".name")))] : ["", text];
+    }),
+  );
+}
+
+/** As _io/tables/writing.py: no text is a formula. The mark at the start tells Excel that it is UTF-8. */
+function saveTable(rows, name) {
+  const field = (value) => {
+    if (typeof value === "number") return value;
+    const text = /^'*[=+\-@\t\r]/.test(value) ? `'${value}` : value;
+    return /[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+  };
+  download(new Blob(["\ufeff", ...rows.map((row) => `${row.map(field).join()}\r\n`)], { type: "text/csv" }), `${name}.csv`);
+}
+
+/** One that matplotlib drew. It has its own title and warnings. */
+function figureOnPage(name) {
+  const picture = byId(name).querySelector("svg").cloneNode(true);
+  // Its size is in points.
+  for (const side of ["width", "height"]) picture.setAttribute(side, (parseFloat(picture.getAttribute(side)) * 4) / 3);
+  return { picture, notes: [plainText(byId(name).parentElement.querySelector(".note"))], warnings: cautions };
+}
+
+/** A picture that stands alone: with its title, how to read it, its warnings and its source. */
+function captioned({ picture, title, notes, warnings }) {
+  const width = Math.max(Math.ceil(picture.getAttribute("width")), 520) + 24;
+  const content = [];
+  let y = 8;
+  const write = (text, size, attributes) => {
+    for (const line of text ? wrapped(text, size, (width - 24) / 1.2) : []) {
+      content.push(svg("text", { x: 12, y: (y += 1.4 * size), "font-size": size, fill: INK, ...attributes }, line));
+    }
+  };
+  write(title, 16, { "font-weight": "bold" });
+  content.push(filled(picture, { x: 12, y: y + 8 }, []));
+  y += 12 + Number(picture.getAttribute("height"));
+  for (const note of notes) write(note, 12);
+  for (const warning of warnings) write(`Warning: ${warning}`, 12, { fill: "#b3261e" });
+  write(document.title, 11, { fill: MUTED });
+  const height = Math.ceil(y + 14);
+  return svg("svg", { width, height, viewBox: `0 0 ${width} ${height}`, "font-family": FONT }, svg("rect", { width, height, fill: "#fff" }), content);
+}
+
+/** Some SVG elements side by side, as one figure. */
 function sideBySide(...figures) {
   let [width, height] = [0, 0];
   for (const figure of figures) {
@@ -39,6 +99,5 @@ function sideBySide(...figures) {
     width += Number(figure.getAttribute("width"));
     height = Math.max(height, Number(figure.getAttribute("height")));
   }
-  const whole = { width, height, viewBox: `0 0 ${width} ${height}`, "font-family": FONT };
-  return svg("svg", whole, svg("rect", { width, height, fill: "#fff" }), figures);
+  return svg("svg", { width, height }, figures);
 }

@@ -1,4 +1,4 @@
-// Finding clades by their ID, accession or name, by a label, or by a gene that marks them.
+// Finding clades by their ID, accession or name, by a label, or by a gene.
 
 const MOST_MATCHES = 40;
 const CLADES_OF_A_GENE = 8;
@@ -17,65 +17,78 @@ const bestFirst = (matches) => matches.sort((a, b) => a.rank - b.rank || a.lengt
 function cladeMatches(query) {
   // Any short text is part of some accession.
   const byAccession = query.startsWith("ca-") ? namesLike(query, clades.accession) : [];
-  const hits = bestFirst([...namesLike(query, clades.id), ...namesLike(query, clades.name), ...byAccession]);
-  return hits.map(({ at, rank }) => ({
-    rank,
-    text: fullName(at),
-    note: `clade of ${grouped(clades.cells[at])} cells`,
-    change: { selected: at },
-  }));
+  // Its very ID goes before a gene or a label that is called the same.
+  const byItsId = namesLike(query, clades.id).map((hit) => ({ ...hit, rank: hit.rank || -1 }));
+  const hits = bestFirst([...byItsId, ...namesLike(query, clades.name), ...byAccession]);
+  return hits
+    .filter((hit, at) => hits.findIndex((other) => other.at === hit.at) === at)
+    .map(({ at, rank }) => ({
+      rank,
+      kind: clades.isUnknown[at] ? "unknown group" : "clade",
+      text: fullName(at),
+      note: `${grouped(clades.cells[at])} ${isMapped ? "mapped " : ""}cells`,
+      change: () => ({ selected: at }),
+    }));
 }
-
-const labelChange = (colouring, label) => ({ selected: colouring.home[label], colouring, label });
 
 function labelMatches(query, colouring) {
-  const hits = bestFirst(namesLike(query, colouring.names).filter(({ at }) => colouring.totals[at]));
+  const hits = bestFirst(namesLike(query, colouring.names)).filter(({ at }) => countOf(colouring, ROOT, at));
   return hits.map(({ at, rank }) => ({
     rank,
+    kind: "label",
     text: colouring.names[at],
-    note: `${colouring.title}: ${grouped(colouring.atHome[at])} of its ${grouped(colouring.totals[at])} cells are in ${fullName(colouring.home[at])}`,
-    change: labelChange(colouring, at),
+    note: `${grouped(countOf(colouring, ROOT, at))} cells have it in “${colouring.title}”`,
+    change: () => showing(pickOfLabel(colouring, at), colouring),
   }));
 }
 
-/** The change that shows a label which a table names. "A|B" is the type B in the group A. */
-function showingLabel(name) {
-  const owners = colourings.filter(({ kind }) => !["clade", "name", "sample"].includes(kind));
-  for (const sought of [name, name.split("|").at(-1)]) {
-    const colouring = owners.findLast(({ names }) => names.includes(sought));
-    if (colouring) return labelChange(colouring, colouring.names.indexOf(sought));
-  }
-}
-
-/** First the clade whose cells the gene sets apart best. */
-function geneMatches(query) {
-  const genes = new Map(bestFirst(namesLike(query, markers.genes)).map(({ at, rank }) => [at, { rank, marks: [] }]));
+/** For each marker, the clade whose cells it sets apart best; against the rest if it can. */
+const bestMarked = remembered(() => {
+  const best = new Map();
   for (let run = 0; run < markers.start.length - 1; run++) {
     for (let row = markers.start[run]; row < markers.start[run + 1]; row++) {
-      genes.get(markers.gene[row])?.marks.push({ row, clade: run >> 1, againstSister: run & 1 });
+      const [name, lead] = [markers.genes[markers.gene[row]], markers.percent[row] - markers.percentOther[row] - 200 * (run & 1)];
+      if (!(best.get(name)?.lead >= lead)) best.set(name, { lead, selected: run >> 1, against: run & 1 ? "sister" : "rest" });
     }
   }
-  const lead = ({ row }) => markers.percent[row] - markers.percentOther[row];
-  return [...genes].flatMap(([gene, { rank, marks }]) =>
-    marks
-      .sort((a, b) => a.againstSister - b.againstSister || lead(b) - lead(a))
-      .filter((mark, at) => marks.findIndex(({ clade }) => clade === mark.clade) === at)
-      .slice(0, CLADES_OF_A_GENE)
-      .map(({ row, clade, againstSister }) => ({
-        rank,
-        text: markers.genes[gene],
-        note:
-          `marks ${fullName(clade)}${againstSister ? " against its sister" : ""}` +
-          (markers.isMeasured ? `: in ${markers.percent[row]}% of its cells` : ""),
-        change: { selected: clade, gene, against: againstSister ? "sister" : "rest" },
-      })),
-  );
+  return best;
+});
+
+/** Without the values of the genes, a marker still leads to its clade. */
+function geneMatches(query) {
+  const names = genes?.names ?? markers?.genes ?? [];
+  return bestFirst(namesLike(query, names)).map(({ at, rank }) => {
+    const { selected = ROOT, against } = (markers && bestMarked(markers).get(names[at])) ?? {};
+    const marks = selected !== ROOT && `marks ${fullName(selected)}${against === "sister" ? " against its sister" : ""}`;
+    return {
+      rank,
+      kind: "gene",
+      text: names[at],
+      note: [genes && "expression in every clade", marks].filter(Boolean).join("; "),
+      change: () => ({ selected, against, centre: ROOT, gene: genes ? at : undefined }),
+    };
+  });
 }
 
-function matchesOf(query) {
-  const labels = colourings.slice(1).reverse().flatMap((colouring) => labelMatches(query, colouring));
-  const all = [...labels, ...(markers ? geneMatches(query) : []), ...cladeMatches(query)];
+function listMatches(text) {
+  const listed = genes ? genesListed(text) : [];
+  const found = listed.filter((name) => geneNamed(name) !== undefined);
+  if (found.length < 2) return [];
+  return [{ rank: 1, kind: "genes", text: found.join(", "), note: "as a dot plot", change: () => ({ listed }) }];
+}
+
+function matchesOf(text) {
+  const query = text.toLowerCase();
+  const owners = offered.filter(({ kind }) => !["clade", "measure"].includes(kind)).reverse();
+  const labels = owners.sort((a, b) => isOfTypes(b) - isOfTypes(a)).flatMap((colouring) => labelMatches(query, colouring));
+  const all = [...labels, ...geneMatches(query), ...cladeMatches(query), ...listMatches(text)];
   return all.sort((a, b) => a.rank - b.rank).slice(0, MOST_MATCHES);
+}
+
+function noMatch() {
+  if (!genes) return "No clade, label or marker has that name. The data hold no expression of other genes.";
+  const leftOut = ` The page had no room for ${grouped(genes.nLeftOut)} genes, which ca.pl.dotplot shows.`;
+  return `No clade, label or gene has that name.${genes.nLeftOut ? leftOut : ""}`;
 }
 
 class Search {
@@ -91,12 +104,12 @@ class Search {
   }
 
   look() {
-    const query = this.input.value.trim().toLowerCase();
+    const query = this.input.value.trim();
     this.matches = query ? matchesOf(query) : [];
-    const options = this.matches.map(({ text, note }, at) =>
-      html("li", { role: "option", id: `match-${at}` }, text, html("small", {}, note)),
+    const options = this.matches.map(({ kind, text, note }, at) =>
+      html("li", { role: "option", id: `match-${at}` }, html("span", { class: "kind" }, kind), " ", text, html("small", {}, note)),
     );
-    const none = html("li", { class: "note" }, "No clade, label or marker has that name. Genes that mark no clade are not in this report.");
+    const none = html("li", { class: "note" }, noMatch());
     this.list.replaceChildren(...(options.length ? options : [none]));
     this.setOpen(query !== "");
     this.point(0);
@@ -127,6 +140,6 @@ class Search {
   take(at) {
     if (!this.matches[at]) return;
     this.setOpen(false);
-    this.go(this.matches[at].change);
+    this.go(this.matches[at].change());
   }
 }
