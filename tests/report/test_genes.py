@@ -45,13 +45,12 @@ def test_a_gene_that_is_not_there_is_named(ca, study):
         ca.pl.disk(study, "donor")
 
 
-def test_past_its_room_the_page_keeps_the_clearest_genes(monkeypatch):
+def test_past_its_room_the_page_keeps_the_clearest_genes():
     rng, n = np.random.default_rng(0), np.full(50, 100)
     sums = 100 * rng.random((50, 400)) * np.linspace(0.1, 4, 400)
     names, seen = np.arange(400).astype(str), rng.integers(101, size=sums.shape)
     table = GeneTable(names, sums, seen, n, np.arange(50), np.zeros(50, bool), False, 400)
-    monkeypatch.setattr(explorer_data, "MOST_GENE_BYTES", 10_000)
-    about, text = explorer_data.gene_data(table)
+    about, text = explorer_data.gene_data(table, 10_000)
     assert len(content := base64.b64decode(text)) <= 10_000
     assert (
         len(zlib.decompress(content))
@@ -65,7 +64,9 @@ def test_any_column_describes_clades_that_have_no_name(ca, study, tmp_path):
     for name in ("markers", "reference", "scores", "types"):
         del study.uns["hdd"][name]
     study.obs = study.obs.rename(columns={LEVELS[1]: "Cell Type"}).assign(
-        depth=np.where(np.arange(800) % 9, np.linspace(0, 1, 800), np.inf), nothing=np.nan
+        depth=np.where(np.arange(800) % 9, np.linspace(0, 1, 800), np.inf),
+        nothing=np.nan,
+        lists=[[1]] * 800,
     )
     text, data = page_of(ca, study, tmp_path)
     names = dict(zip(data["clades"]["id"], data["clades"]["name"], strict=True))

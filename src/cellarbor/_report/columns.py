@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
+from pandas.api.types import is_hashable
 
 from cellarbor._io.columns import labels_in
 from cellarbor._model import fields
@@ -62,6 +63,9 @@ def other_columns(
             left_out[name] = f"the page holds {MOST_COLUMNS} columns"
             continue
         column = result.dataset.column(name)
+        if column.dtype == object and not all(map(is_hashable, column)):
+            left_out[name] = "its values are neither labels nor numbers"
+            continue
         values, n = measured(column), column.nunique()
         if n == 0 or (values is not None and np.isnan(values).all()):
             left_out[name] = "it is empty"

@@ -23,7 +23,6 @@ from cellarbor._report.shown_tree import ShownTree
 MOST_CELLS_KEPT = 40_000
 MOST_CELLS_DRAWN = 10_000
 """At once. Centring the disk on a clade brings out more of its kept cells."""
-MOST_GENE_BYTES = 5_000_000
 _STEPS = 250
 """Of a share, and at most of a mean, so that each is one byte."""
 _LEAST_STEPS = (0.001, 0.01)
@@ -100,10 +99,10 @@ def _markers(shown: ShownTree) -> dict[str, Any] | None:
     }
 
 
-def gene_data(table: GeneTable | None) -> tuple[dict[str, Any] | None, str]:
+def gene_data(table: GeneTable | None, room: int) -> tuple[dict[str, Any] | None, str]:
     """What is known of the genes; and, deflated, each one's means and then its shares by group.
 
-    The page opens the second only when a gene is asked for. Past its room, the faintest genes go.
+    The page opens the second only when a gene is asked for. Past `room` bytes, faint genes go.
     """
     if table is None or not (is_used := (table.home >= 0) & (table.n_cells > 0)).any():
         return None, ""
@@ -114,11 +113,11 @@ def gene_data(table: GeneTable | None) -> tuple[dict[str, Any] | None, str]:
         step = np.maximum((means.max(axis=0) - low) / _STEPS, least)
         rows = [np.rint((means - low) / step), np.maximum(np.rint(shares * _STEPS), shares > 0)]
         codes = np.vstack([own.astype(np.uint8) for own in rows]).T
-        if len(content := zlib.compress(codes.tobytes(), _EFFORT)) <= MOST_GENE_BYTES:
+        if len(content := zlib.compress(codes.tobytes(), _EFFORT)) <= room:
             break
     clearest, kept = np.argsort(-np.ptp(means, axis=0), kind="stable"), np.arange(len(codes))
-    while len(content) > MOST_GENE_BYTES:
-        kept = np.sort(clearest[: int(0.9 * len(kept) * MOST_GENE_BYTES / len(content))])
+    while len(content) > room:
+        kept = np.sort(clearest[: int(0.9 * len(kept) * room / len(content))])
         content = zlib.compress(codes[kept].tobytes(), _EFFORT)
     about = {
         "names": list(table.genes[kept]),

@@ -1,5 +1,6 @@
 """Each gene's mean in each clade, and the share of the clade's cells that have it."""
 
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from cellarbor._model.result import Result
 from cellarbor._model.transform import Normalisation
 from cellarbor._numerics.preprocessing.gene_sums import GeneSums
 from cellarbor._report.shown_tree import ShownTree
+
+logger = logging.getLogger("cellarbor")
 
 _BLOCKS_AT_ONCE = 8
 
@@ -131,6 +134,15 @@ def _from_the_cells(
     )
 
 
+def _readable(context: Context, result: Result) -> Expression | None:
+    """The values may have been changed since the run, which is no reason to have no report."""
+    try:
+        return expression_in(context, result)
+    except InputError as error:
+        logger.warning("the genes of these cells cannot be read: %s", error)
+        return None
+
+
 def gene_table(
     shown: ShownTree,
     workers: Callable[[], AbstractContextManager[Context]],
@@ -144,6 +156,6 @@ def gene_table(
         return stored
     if expression_elements(result):
         with workers() as context:
-            if expression := expression_in(context, result):
+            if expression := _readable(context, result):
                 return _from_the_cells(context, shown, expression, wanted)
     return stored

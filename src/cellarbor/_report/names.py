@@ -29,7 +29,11 @@ _OF_TYPES = re.compile(r"cell[ ._-]?(type|ontology_class)s?$|annotations?$", re.
 
 def users_columns(result: Result) -> list[str]:
     ours = set(fields.top_elements(result.dataset, result.key))
-    return [name for name in result.dataset.keys("obs") if f"obs/{name}" not in ours]
+    return [
+        name
+        for name in result.dataset.keys("obs")
+        if isinstance(name, str) and f"obs/{name}" not in ours
+    ]
 
 
 def type_column(result: Result, asked: str | None = None) -> str | None:

@@ -1,10 +1,12 @@
 """The report: one HTML file that opens offline."""
 
+import json
 import logging
 from contextlib import nullcontext
 from pathlib import Path
 
 import jinja2
+import numpy as np
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
@@ -32,6 +34,10 @@ from cellarbor._report.parts.versions import comparison_part, edits_part
 from cellarbor._report.shown_tree import shown_tree
 
 logger = logging.getLogger("cellarbor")
+
+_MOST_BYTES = 13_500_000
+"""Of scripts and data, so that the page with its sections stays within 15 MB."""
+_GENE_BYTES = (1_000_000, 5_000_000)
 
 
 def _count(value: int) -> Markup:
@@ -80,16 +86,19 @@ def write_report(
         | health_part(result)
     )
     page |= columns_part(colourings, page, types)
-    genes, gene_values = gene_data(gene_table(shown, lambda: nullcontext(context)))
+    data, plotly = explorer_data(shown, names, page), get_plotlyjs()
+    left = _MOST_BYTES - len(plotly) - len(json.dumps(data))
+    room = int(np.clip(0.75 * left, *_GENE_BYTES))  # they are written in base 64
+    genes, gene_values = gene_data(gene_table(shown, lambda: nullcontext(context)), room)
     html = _template().render(
         title=result.dataset.paths[0].name if result.dataset.paths else None,
         page=page,
         names=names.to_dict(),
         columns={colouring.title for colouring in page.colourings if colouring.is_column},
-        data=explorer_data(shown, names, page) | {"genes": genes, "describedBy": describe_by},
+        data=data | {"genes": genes, "describedBy": describe_by},
         known_genes=set(genes["names"] if genes else ()),
         gene_values=gene_values,
-        plotly=get_plotlyjs(),
+        plotly=plotly,
     )
     with written_aside(path) as aside:
         aside.write_text(html, encoding="utf-8")

@@ -94,7 +94,7 @@ def _types(context: Context, colourings: Colourings, reference: Reference) -> Pa
             heat_maps.distances_size(found), heat_maps.draw_type_distances, found
         ),
     }
-    labels = pd.Categorical.from_codes(reference.types, reference.type_names)
+    labels = pd.Categorical(reference.type_names).take(reference.types, allow_fill=True)
     return Part(
         check=misplaced_finding(misplaced, "types"),
         colourings=[Colouring("type", "hidden", labels, [INK] * len(labels.categories))],
