@@ -73,7 +73,7 @@ def test_a_programme_makes_no_subtype_and_hides_none():
     cells = drawn(rates_with((treated, slice(10, 40), 4), (HALVES == 1, slice(10), 3)))
     assert adjusted_rand_score(HALVES + 2 * treated, groups_of(cells)) > 0.97
     # As it was seen in other types, it has only some of the genes that respond here.
-    programme = np.isin(np.arange(N_GENES), range(18, 48))[None].astype(float)
+    programme = np.isin(np.arange(N_GENES), range(16, 42))[None].astype(float)
     groups = divide_in_own_genes(cells, np.random.default_rng(0), programme)[1]
     assert adjusted_rand_score(HALVES, groups) > 0.97
 
