@@ -17,9 +17,9 @@ from cellarbor._model import fields
 from cellarbor._model.clades import NOT_TESTED
 from cellarbor._model.metric import searchable
 from cellarbor._model.result import Result
-from cellarbor._numerics.clustering.split_test import GRADED, VERDICTS, SplitTest
+from cellarbor._numerics.clustering.split_test import GRADED, UNTESTED, VERDICTS, SplitTest
 from cellarbor._numerics.clustering.stability import stability
-from cellarbor._numerics.clustering.thresholds import FEWEST_SAMPLES_REDRAWN
+from cellarbor._numerics.clustering.thresholds import FEWEST_CELLS, FEWEST_SAMPLES_REDRAWN
 from cellarbor._numerics.taxonomy.forced_splits import verdict_by_edges, verdict_on
 from cellarbor._numerics.taxonomy.thresholds import (
     CELLS_TESTED,
@@ -114,6 +114,8 @@ class Cells:
 
     def _by_edges(self, node: Node, element: str) -> SplitTest:
         cells, side, sizes = self._sample(node)
+        if sizes.min() < FEWEST_CELLS:
+            return UNTESTED
         rows = sp.csr_matrix(take(self.result.dataset.matrix(element), cells))
         members = np.zeros((len(self.leaf), 2), np.float32)
         for number, part in enumerate(node.parts):
