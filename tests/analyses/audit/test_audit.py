@@ -2,6 +2,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
+from anndata_support import plain_text
 from sklearn.metrics import roc_auc_score
 from support import saved
 
@@ -91,8 +92,8 @@ def test_there_is_one_account_of_misplaced_types(ca, cli, atlas, tmp_path):
     assert audited.obs["hdd_doubt"].max() < 0.9
     ca.tl.score(atlas, hierarchy=hierarchy, label="type", sample_size=100)
     ca.tl.type_tree(atlas, n_replicates=3, random_state=7)
-    pd.testing.assert_frame_equal(atlas.uns["hdd"]["misplaced"], table)
-    pd.testing.assert_frame_equal(atlas.uns["hdd"]["types"]["misplaced"], table)
+    for stored in atlas.uns["hdd"]["misplaced"], atlas.uns["hdd"]["types"]["misplaced"]:
+        pd.testing.assert_frame_equal(plain_text(stored), plain_text(table))
     for name, path in ("a", out), ("b", saved(atlas, tmp_path / "scored.h5ad")):
         cli("export", path, "-o", tmp_path / f"{name}.csv", "--what", "misplaced")
         assert list(pd.read_csv(tmp_path / f"{name}.csv")["type"]) == list(table["type"])

@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from anndata_support import plain_text
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 from support import saved
@@ -288,7 +289,7 @@ def test_the_command_takes_a_slim_reference_and_its_output_opens(
     assert tree.read_bytes() == before
     assert sorted(path.name for path in tmp_path.iterdir()) == ["new.h5ad", "out.h5ad", "tree.h5ad"]
     written = anndata.read_h5ad(out)
-    pd.testing.assert_frame_equal(written.obs, mapped.obs)
+    pd.testing.assert_frame_equal(plain_text(written.obs), plain_text(mapped.obs))
     assert not any(map(sp.issparse, written.obsm.values()))
     np.testing.assert_allclose(
         ca.get.distances(out, [0, 1], to=tree), ca.get.distances(mapped, [0, 1], to=atlas)

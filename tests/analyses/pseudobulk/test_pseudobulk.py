@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 import scanpy as sc
 import scipy.sparse as sp
+from anndata_support import plain_text
 from hypothesis import given
 from hypothesis import strategies as st
 from support import saved
@@ -77,7 +78,9 @@ def test_by_default_the_groups_are_the_clades_and_the_unknown_groups(mapped, cap
     )
     expected = mapped.to_df()[1:].groupby(mapped.obs["donor"].astype(str) + "_x_" + groups).sum()
     assert "0_x_U1" in expected.index
-    pd.testing.assert_frame_equal(sums.to_df().sort_index(), expected, check_dtype=False)
+    pd.testing.assert_frame_equal(
+        plain_text(sums.to_df().sort_index()), plain_text(expected), check_dtype=False
+    )
 
 
 @pytest.mark.parametrize("value", [0.5, -1, np.nan, np.inf])
