@@ -92,6 +92,7 @@ def short_names(shown: ShownTree, names: pd.Series) -> pd.Series:
     stored = stored_names(shown.result)["name"].reindex(shown.ids)
     is_of_markers = (names == stored) & given_names(shown.result).reindex(shown.ids).isna()
     short = names.mask(is_of_markers, names.map(lambda name: name.partition(" ")[0]))
+    short = short.mask(stored == "", short.map(lambda name: name.removeprefix("mostly ")))
     ids = shown.ids.to_series()
     return short.where(short != "", ids).mask(shown.is_unknown, ids + " unknown")
 

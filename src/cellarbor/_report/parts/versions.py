@@ -22,10 +22,22 @@ from cellarbor._report.summary import counted
 logger = logging.getLogger("cellarbor")
 
 
-def _in_words(value: Any) -> str:
+def _in_words(value: Any, known: dict[str, str]) -> str:
     if isinstance(value, dict):
-        return "; ".join(f"{key}: {_in_words(inner)}" for key, inner in value.items())
-    return ", ".join(value) if isinstance(value, list) else str(value)
+        return "; ".join(f"{known.get(k, k)}: {_in_words(v, known)}" for k, v in value.items())
+    if isinstance(value, list):
+        return ", ".join(_in_words(own, known) for own in value)
+    return known.get(value, str(value))
+
+
+def _by_accession(result: Result) -> dict[str, str]:
+    """Edits are stored by accession, which tells a reader nothing."""
+    return {
+        accession: f"{name} ({accession})"
+        for own in (result, extended(result, as_found(result)))
+        for accession, name in zip(own.clades.accession, clade_names(own), strict=True)
+        if name
+    }
 
 
 def edits_part(result: Result, clades: pd.DataFrame) -> Part:
@@ -36,11 +48,11 @@ def edits_part(result: Result, clades: pd.DataFrame) -> Part:
     if n_dropped := int((had_leaves & (result.leaves < 0)).sum()):
         text += f", and dropped {counted(n_dropped, 'cell', 'cells')}"
     edited = clades[clades["edit"].notna()] if "edit" in clades else clades[:0]
-    rows = []
+    rows, known = [], _by_accession(result)
     for edit in edits:
         data = edit.as_data()
         subject, why = data.pop(edit.action), data.pop("why", "")
-        rows.append([edit.action, _in_words(subject), _in_words(data), why])
+        rows.append([edit.action, _in_words(subject, known), _in_words(data, known), why])
     section = {"summary": text, "rows": rows, "clades": edited.reset_index().to_dict("records")}
     text += ". These clades are yours:" if len(edited) else "."
     return Part(found=[Finding(text, tuple(edited.index), "edits")], sections={"edits": section})

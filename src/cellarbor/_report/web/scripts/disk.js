@@ -110,7 +110,7 @@ class Disk {
     nameOf ??= (clade) => {
       const words = shortened(clades.shortName[clade]).split(" ");
       const starts = words.map((_, cut) => words.slice(0, words.length - cut).join(" ") + (cut ? "…" : ""));
-      return [...starts.filter((text) => text !== "mostly…"), clades.id[clade]].find(fits) ?? "";
+      return [...starts, clades.id[clade]].find(fits) ?? "";
     };
     const { tips, room } = size >= NARROWEST_NAMED_DISK ? this.named(nameOf) : { tips: [], room: 3 };
     const annotations = this.rimNames(tips, nameOf, size / 2 - room);
