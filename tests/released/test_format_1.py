@@ -57,7 +57,12 @@ def test_version_1_outputs_go_through_every_command(ca, cli, tmp_path, name):
     ("archive", "options", "unchanged", "distances"),
     [
         ("work.zip", "input.h5ad --rep X_pca", {"points"}, "distances.txt"),
-        ("counts-work.zip", "counts.h5ad --n-genes 20 --n-pcs 6", set(), "landmarks-distances.txt"),
+        (
+            "counts-work.zip",
+            "counts.h5ad --n-genes 20 --n-pcs 6 --preprocessing unscaled",
+            set(),
+            "landmarks-distances.txt",
+        ),
     ],
 )
 def test_a_version_1_work_folder_keeps_its_stages_and_lends_those_that_have_not_changed(

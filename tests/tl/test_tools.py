@@ -42,8 +42,8 @@ def test_cells_of_two_runs_are_not_mixed(ca, finished):
     joined = anndata.concat([finished[:10], other[10:30]], uns_merge="first")
     with pytest.raises(ValueError, match="20 cells do not come from the run"):
         ca.get.distances(joined, [0])
-    finished.uns["hdd"]["format_version"] = 3
-    with pytest.raises(ValueError, match="format version 3"):
+    finished.uns["hdd"]["format_version"] = 99
+    with pytest.raises(ValueError, match="format version 99"):
         ca.get.distances(finished, [0])
 
 

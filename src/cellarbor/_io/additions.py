@@ -52,11 +52,11 @@ class Additions:
         return [*self.stale, *(f"{g}/{name}" for g in _GROUPS for name in getattr(self, g))]
 
     def replaces(self, element: str) -> bool:
-        is_nested = element.startswith("uns/")
-        return any(
-            element == other or (is_nested and element.startswith(f"{other}/"))
-            for other in self._changed
-        )
+        group, _, name = element.partition("/")
+        if element in self.stale or (group in _GROUPS and name in getattr(self, group)):
+            return True
+        # An entry of uns goes with the one that holds it.
+        return group == "uns" and "/" in name and self.replaces(element.rpartition("/")[0])
 
     def reaches_into(self, element: str) -> bool:
         """Whether a part of this element is added or removed."""

@@ -27,6 +27,7 @@ from cellarbor._model.result import Result
 from cellarbor._model.selection import FEWEST_CELLS
 from cellarbor._model.sizes import Sizes, Work
 from cellarbor._numerics.clustering.average_linkage import average_linkage
+from cellarbor._numerics.clustering.linkage import build_tree
 
 logger = logging.getLogger("cellarbor")
 
@@ -51,7 +52,9 @@ SCORES = Step(
 
 def _linkage_of(model: Model) -> Callable[[np.ndarray], np.ndarray]:
     """The run's own, with its groups, so that only the distances are compared."""
-    sizes = model.clades.leaf_sizes if model.clades else np.ones(model.health.n_leaves)
+    if model.clades is None:
+        return build_tree
+    sizes = model.clades.leaf_sizes
     return partial(average_linkage, weights=np.maximum(sizes, 1), groups=model.nesting)
 
 
