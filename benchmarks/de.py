@@ -215,7 +215,7 @@ def peer(options: Namespace) -> None:
 def main() -> None:
     parts = {part.__name__: part for part in (exact, memory, kang, sham, planted, peer)}
     parser = common.parser(__doc__, list(parts))
-    parser.add_argument("--runs", type=int, default=8, help="dealings of the donors")
+    parser.add_argument("--runs", type=int, default=4, help="dealings of the donors")
     parser.add_argument("--cells", type=int, default=1_000_000, help="for the memory")
     options = parser.parse_args()
     options.results /= "de"
