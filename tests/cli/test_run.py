@@ -74,6 +74,8 @@ def test_a_second_run_replaces_the_first_and_slim_drops_the_expression(cli, sour
         "hdd_leaf",
         "hdd_cut_3",
         "hdd_cut_5",
+        "hdd_molecules",
+        "hdd_genes",
     ]
     assert adata.X is None
     assert adata.shape == (300, 30)

@@ -27,10 +27,10 @@ def counts():
 
 
 @pytest.mark.parametrize("batch", [None, "batch"])
-def test_preprocessing_equals_scanpy_in_memory(ca, counts, batch, monkeypatch):
+def test_unscaled_preprocessing_equals_scanpy_in_memory(ca, counts, batch, monkeypatch):
     monkeypatch.setattr("cellarbor._io.matrix.rows_read_at_once", lambda _: 64)
     counts.obs["batch"] = pd.Categorical(np.arange(300) % 3)
-    ca.tl.hdd(counts, batch_key=batch, **SMALL)
+    ca.tl.hdd(counts, batch_key=batch, preprocessing="unscaled", **SMALL)
     sc.pp.normalize_total(counts)
     sc.pp.log1p(counts)
     sc.pp.highly_variable_genes(counts, n_top_genes=40, batch_key=batch)

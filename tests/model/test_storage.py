@@ -36,6 +36,7 @@ def test_the_stored_transform_gives_the_embedding_again(slim):
     values = counts.X.toarray()
     logged = np.log1p(values / values.sum(1, keepdims=True) * transform.depth)
     chosen = logged[:, counts.var_names.get_indexer(transform.genes)]
+    chosen = np.minimum(chosen, transform.ceilings) * transform.weights
     np.testing.assert_allclose((chosen - transform.means) @ transform.axes, expected, atol=1e-4)
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
+from support import subtyped_counts
 
 from cellarbor import InputError
 from cellarbor._analyses.mapping.query import open_query
@@ -151,3 +152,15 @@ def test_a_reference_of_format_2_kept_its_base(embedded, atlas, logged_atlas, is
     old.X = None if is_slim else old.X
     own = normalised(atlas, 1e6, 2) if is_slim else normalised(atlas)
     np.testing.assert_allclose(embedded(own, old), expected, atol=5e-3)
+
+
+def test_parts_of_one_matrix_of_numbered_genes_map_with_a_warning(ca, caplog):
+    adata = subtyped_counts(300, n_genes=100)
+    adata.var_names = list(map(str, range(100)))
+    ca.tl.hdd(adata, n_landmarks=16, n_pcs=10, n_markers=0)
+    query = anndata.AnnData(adata.X)[:, ::-1].copy()
+    ca.tl.map(query, adata)
+    assert "only numbered" in caplog.text
+    assert query.obs["hdd_clade"].tolist() == adata.obs["hdd_clade"].tolist()
+    with pytest.raises(ValueError, match="only numbered"):
+        ca.tl.map(anndata.AnnData(adata.X[:, 1:]), adata)

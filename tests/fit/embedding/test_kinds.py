@@ -93,7 +93,8 @@ def test_fractions_are_brought_to_the_size_of_counts(context, total):
 def test_a_join_is_the_same_in_any_base_and_total(context, tmp_path, base, total, logged, swap):
     scales = [(1e4, np.e if logged else None), (total, base if logged else None)]
     files = [anndata.AnnData(normalised(counts(n), *scales[n - swap])) for n in (0, 1)]
-    files[1].var_names = [*files[1].var_names[:150], *(f"own{n}" for n in range(50))]
+    files[0].var_names = [f"g{n}" for n in range(200)]
+    files[1].var_names = [*files[0].var_names[:150], *(f"own{n}" for n in range(50))]
     joined = StackedDataset([HeldDataset(a, tmp_path / f"{n}.h5ad") for n, a in enumerate(files)])
     expected = normalised(np.vstack([counts(0), counts(1)]), 1e4, np.e)[:, :150]
     np.testing.assert_allclose(as_read(context, joined), expected, atol=2e-3)

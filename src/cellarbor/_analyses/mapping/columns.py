@@ -91,9 +91,17 @@ def _require_genes(columns: Columns, reason: str) -> None:
 
 def _match_genes(reference: Result, transform: Transform, var: pd.DataFrame) -> Columns:
     features, used = _features_of(reference, transform)
-    require_names(features, "the reference")
-    require_names(var, "the query")
-    columns = Columns(find_features(features, var), used, transform.genes)
+    if has_names(features) or has_names(var) or sorted(features.index) != sorted(var.index):
+        require_names(features, "the reference")
+        require_names(var, "the query")
+        found = find_features(features, var)
+    else:  # as two parts of one AnnData are, which earlier releases mapped
+        logger.warning(
+            "the genes of the reference and of the query are only numbered, and are matched by "
+            "those numbers. The result is wrong unless both come from one matrix; else name them"
+        )
+        found = np.argsort(var.index)[np.argsort(np.argsort(features.index))]
+    columns = Columns(found, used, transform.genes)
     if (columns.at >= 0).mean() < LEAST_SHARE_OF_GENES:
         advice = (
             "The names differ in case. If it is another species, rename them to orthologues"
