@@ -117,7 +117,8 @@ def score(
             trees[name] = dask.delayed(_tree_of_means)(centres, metrics[name], link)
         leaves, n_leaves = (result.leaves, result.tree.n_leaves) if result else (None, 0)
         by_sample = list(zip(samples, lazy, strict=True))
-        table = lazy_scores(reference, by_sample, trees, leaves, n_leaves, stage)
+        is_format_1 = result is not None and result.model.clades is None
+        table = lazy_scores(reference, by_sample, trees, leaves, n_leaves, stage, is_format_1)
         with context.workers.computing("scoring"):
             found = table.compute(optimize_graph=False)
         return {"rows": found + (clade_rows(context, result, reference, seed) if result else [])}
