@@ -66,18 +66,15 @@ def test_partitions_copy_points_at_a_border_and_none_between_islands():
 @pytest.mark.xdist_group("numba")
 def test_descent_runs_where_probing_finds_too_little(monkeypatch):
     points = np.random.default_rng(0).standard_normal((2500, 30), np.float32)
-    monkeypatch.setattr(ivf, "_POINTS_IN_A_BIN", 25)
+    monkeypatch.setattr(ivf, "POINTS_IN_A_BIN", 25)
     monkeypatch.setattr(ivf, "_QUERIES_AT_ONCE", 1000)
-    monkeypatch.setattr(ivf, "_PROBES", 2)
+    monkeypatch.setattr(ivf, "PROBES", 2)
 
-    def searched(effort, always=False):
-        return recall(
-            points,
-            partitions.search_partition(points, 11, effort, "pynndescent" if always else "auto", 0)[
-                0
-            ][0],
-        )
+    def searched(effort, search="auto"):
+        lists, descended = partitions.search_partition(points, 11, effort, search, 0)
+        assert descended == (effort == 1 or search != "auto")
+        return recall(points, lists[0])
 
     probed, with_effort = (recall(points, ivf.ivf_neighbors(points, 11, n, 0)[0]) for n in (1, 5))
-    assert probed + 0.05 < searched(1) < searched(5, always=True)
+    assert probed + 0.05 < searched(1) < searched(5, "pynndescent")
     assert partitions.ENOUGH_RECALL < with_effort == searched(5) < searched(5, always=True)

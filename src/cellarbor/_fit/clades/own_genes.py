@@ -17,7 +17,7 @@ from cellarbor._engine.parts import Arrays, Parts, scatter
 from cellarbor._engine.shuffle import Bucket, shuffle
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import Expression, Groups, Nodes, OwnPoints, Points
-from cellarbor._io.blocks import row_blocks
+from cellarbor._io.blocks import block_rows_for, row_blocks
 from cellarbor._io.matrix import Readers, dense, readers, with_labels
 from cellarbor._model.batches import Batches
 from cellarbor._model.config import MOST_CLADES
@@ -32,6 +32,7 @@ logger = logging.getLogger("cellarbor")
 
 _CELLS_IN_A_TASK = 4000
 _VALUES_IN_A_TASK = 8_000_000
+_VALUES_READ_IN_A_TASK = 3_000_000
 _FEWEST_SAMPLED = 500
 _ENTRIES = ("node", "gene", "value")
 
@@ -49,7 +50,7 @@ def _memory(size: Sizes) -> int:
 
 OWN_GENES = Step(
     "own genes",
-    3,
+    4,
     _memory,
     "--no-own-genes",
     time=lambda size: Work(0.5, 40 * size.millions**0.5 + 20 * size.billion_values),
@@ -74,6 +75,7 @@ def _divided(sampled: Bucket, cells: Arrays, programmes: sp.csr_matrix, seed: in
     node, gene, value = sampled.gather(_ENTRIES)
     shape = len(cells["node"]), programmes.shape[1]
     linear = sp.csr_matrix((value, (np.searchsorted(cells["node"], node), gene)), shape)
+    del node, gene, value
     found: Arrays = {}
     for group in np.unique(cells["group"]).tolist():
         rng = np.random.default_rng([seed, 8, group])
@@ -137,13 +139,16 @@ class _Deepening:
 
     def divide(self, programmes: sp.csr_matrix, seed: int) -> Parts:
         matrix, sizes = self.expression.source.matrix, np.bincount(self.group)
-        cap = _sample_cap(self.expression.source.survey.n_genes[self.expression.keep].mean())
+        each = self.expression.source.survey.n_genes[self.expression.keep].mean()
+        cap = _sample_cap(each)
         draws = np.random.default_rng([seed, 8]).random(len(self.group), np.float32)
         sampled = np.flatnonzero(draws < (cap / sizes.clip(1)).astype("f")[self.group]).astype("i")
         cells, group = self.nodes.first_cell[sampled], self.group[sampled]
         task = _tasks_of_groups(np.bincount(group), cap)[group]
-        readings = []
-        for rows in row_blocks(matrix.shape[0]):
+        # With many groups most cells are sampled, and a usual block of them would not fit.
+        n_rows, readings = matrix.shape[0], []
+        span = int(n_rows * _VALUES_READ_IN_A_TASK / (each * len(sampled)))
+        for rows in row_blocks(n_rows, min(max(span, _FEWEST_SAMPLED), block_rows_for(n_rows))):
             at = slice(*np.searchsorted(cells, [rows.start, rows.stop]))
             labels = np.full((2, rows.stop - rows.start), -1, np.int32)
             labels[:, cells[at] - rows.start] = sampled[at], task[at]

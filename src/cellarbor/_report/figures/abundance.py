@@ -12,6 +12,7 @@ from cellarbor._errors import InputError
 from cellarbor._numerics.abundance.levels import summed_up, under
 from cellarbor._report.colours import FAINT, FEWER, INK, MORE
 from cellarbor._report.figures.text import (
+    LINE_SPACING,
     PLAIN,
     draw_warnings,
     inches_of,
@@ -94,7 +95,7 @@ def _draw_intervals(ax: Axes, rows: pd.DataFrame, ends: pd.DataFrame, label: str
     ax.scatter(change, y, c=faces, edgecolors=list(colours), s=22, zorder=3)
     ax.tick_params(left=False, labelleft=False)
     ax.spines[["left", "top", "right"]].set_visible(False)
-    ax.set_xlabel(label, size=9)
+    ax.set_xlabel(label, size=9, linespacing=LINE_SPACING)
 
 
 def _draw_changes(ax: Axes, rows: pd.DataFrame) -> None:
@@ -147,6 +148,6 @@ def draw_abundance(ax: Axes, table: pd.DataFrame) -> None:
         fontsize=8,
     )
     title = f"Change in abundance: {table.attrs.get('comparison', '')}".rstrip(": ")
-    ax.set_title(fill(title, _TITLE_WIDTH), loc="left", size=10, **PLAIN)
+    ax.set_title(fill(title, _TITLE_WIDTH), loc="left", size=10, linespacing=LINE_SPACING, **PLAIN)
     draw_warnings(ax, _warnings(table), 56)
     ax.set_axis_off()

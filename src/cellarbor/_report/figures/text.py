@@ -11,6 +11,7 @@ from cellarbor._report.colours import ALERT
 
 PLAIN: dict[str, Any] = {"parse_math": False}
 """Names are text, whatever dollar signs they hold."""
+LINE_SPACING = 1.6  # a browser draws the text, and Firefox's lines are taller than matplotlib's
 _LONGEST_NAME = 200
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f]")
 _WIDTH_OF_A_LETTER = 0.66
@@ -42,4 +43,5 @@ def warnings_in_lines(warnings: Iterable[str], inches: float) -> str:
 def draw_warnings(ax: Axes, lines: str, points_below: float) -> None:
     if lines:
         place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
+        place["linespacing"] = LINE_SPACING
         ax.annotate(lines, (0, 0), (0, -points_below), va="top", size=8, c=ALERT, **place, **PLAIN)

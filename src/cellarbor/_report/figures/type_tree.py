@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from cellarbor._analyses.reference import Reference
 from cellarbor._report.colours import ALERT, FAINT, INK
 from cellarbor._report.figures.clade_tree import node_rows
-from cellarbor._report.figures.text import PLAIN, inches_of, shortened
+from cellarbor._report.figures.text import LINE_SPACING, PLAIN, inches_of, shortened
 
 STABLE = 0.7
 _MOST_GROUPS = 10
@@ -143,6 +143,7 @@ def draw_type_tree(
         ax.text(0.08, row, shortened(name), va="center", size=8, **style, **PLAIN)
     ax.set_title(
         "Types as the data arrange them\nNumbers: stability, %. Red: outside its group's branch",
+        linespacing=LINE_SPACING,
         loc="left",
         size=10,
     )
