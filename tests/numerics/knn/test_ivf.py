@@ -77,4 +77,4 @@ def test_descent_runs_where_probing_finds_too_little(monkeypatch):
 
     probed, with_effort = (recall(points, ivf.ivf_neighbors(points, 11, n, 0)[0]) for n in (1, 5))
     assert probed + 0.05 < searched(1) < searched(5, "pynndescent")
-    assert partitions.ENOUGH_RECALL < with_effort == searched(5) < searched(5, always=True)
+    assert partitions.ENOUGH_RECALL < with_effort == searched(5) < searched(5, "pynndescent")
