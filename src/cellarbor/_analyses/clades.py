@@ -13,18 +13,16 @@ from cellarbor._io.columns import labels_in
 from cellarbor._io.hierarchy.newick import to_newick
 from cellarbor._model import fields
 from cellarbor._model.clades import NOT_TESTED, ROOT, Clades
-from cellarbor._model.quality import clade_figures, poor_clades
+from cellarbor._model.quality import USUAL_SAMPLE_COLUMN, clade_figures, poor_clades
 from cellarbor._model.result import Result, top_genes
 from cellarbor._model.storage import model_fields
 from cellarbor._model.tree import MAIN_BRANCHES
 
 logger = logging.getLogger("cellarbor")
 
-_USUAL_SAMPLE_COLUMN = "sample"
-
 
 def sample_column(result: Result) -> str | None:
-    named = (result.model.params.sample, result.model.health.batch, _USUAL_SAMPLE_COLUMN)
+    named = (result.model.params.sample, result.model.health.batch, USUAL_SAMPLE_COLUMN)
     return next((name for name in named if name in result.dataset.keys("obs")), None)
 
 

@@ -95,6 +95,12 @@ def scatter(bucket: np.ndarray, **arrays: np.ndarray) -> Arrays:
     return scattered
 
 
+def under(prefix: int, arrays: Arrays) -> Arrays:
+    """Of a part that holds several jobs' arrays, as "<prefix>.<name>", those of one."""
+    start = f"{prefix}."
+    return {name.removeprefix(start): v for name, v in arrays.items() if name.startswith(start)}
+
+
 def pack_sparse(matrix: sp.csr_matrix, name: str = "matrix") -> Arrays:
     """A CSR matrix as arrays for a part."""
     return {

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from cellarbor._engine.parts import Parts, read_sparse
 from cellarbor._engine.rows import RowArray
 from cellarbor._engine.sparse_rows import SparseRows
+from cellarbor._engine.stage import Stage
 from cellarbor._io.fingerprints import array_key
 from cellarbor._io.matrix import Matrix
 from cellarbor._model.correction import Correction
@@ -195,6 +196,20 @@ class Groups:
     rules: GeneRules | None = None
     own_points: dict[int, OwnPoints] = field(default_factory=dict)
     """Of the groups that were divided in their own genes."""
+
+    @staticmethod
+    def store(stage: Stage, record: Genealogy, group: np.ndarray) -> None:
+        """`group` is each node's, as the record numbers them."""
+        is_end = np.bincount(group) > 0
+        stage.put("group", (np.cumsum(is_end, dtype=np.int32) - 1)[group])
+        stage.compute_parts("record", dict, [(record.packed() | {"ends": np.flatnonzero(is_end)},)])
+
+    @classmethod
+    def stored_in(cls, stage: Stage) -> "Groups":
+        arrays = stage.parts("record").read(0)
+        return cls(
+            stage.key, stage.rows("group").read(), arrays["ends"], Genealogy.unpacked(arrays)
+        )
 
     @property
     def paths(self) -> np.ndarray:

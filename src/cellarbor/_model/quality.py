@@ -18,7 +18,7 @@ from cellarbor._model.selection import MOST_BATCHES, batch_column
 ONE_SAMPLE = "all"
 POOR_CLADES = {"empty droplet": "empty droplets", "dying": "dying cells", "doublet": "doublets"}
 """By the word in obs, what a clade of them is called."""
-_USUAL_SAMPLE_COLUMN = "sample"
+USUAL_SAMPLE_COLUMN = "sample"
 _LISTED = 5
 _FEWEST = 10
 """Barcodes in the mean sample of a column that the user did not name."""
@@ -29,7 +29,7 @@ FIGURES = {"molecules": fields.MOLECULES, "genes": fields.GENES, "mito_share": f
 
 def lane_column(dataset: Dataset, config: Config) -> str | None:
     """Doublets and ambient RNA arise within a lane, so a sample goes before a batch."""
-    named = config.sample, _USUAL_SAMPLE_COLUMN, batch_column(dataset, config), *config.integrate
+    named = config.sample, USUAL_SAMPLE_COLUMN, batch_column(dataset, config), *config.integrate
     return next((name for name in named if name in dataset.keys("obs")), None)
 
 

@@ -1,7 +1,7 @@
 """The table of scores, as one lazy Dask graph over blocks of distances."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +17,6 @@ from cellarbor._engine.parts import Parts
 from cellarbor._engine.stage import Stage
 from cellarbor._io.files import plain_value
 from cellarbor._numerics.clustering.average_linkage import average_linkage
-from cellarbor._numerics.clustering.linkage import build_tree
 from cellarbor._numerics.diffusion.scales import is_scale
 from cellarbor._numerics.metrics.clades import best_matches, cells_by_leaf
 from cellarbor._numerics.metrics.scoring import (
@@ -85,9 +84,8 @@ def _clade_scores(
     return clades.score(linkage, counts), clades.score(linkage, shuffled)
 
 
-def _tree_of_cells(block: np.ndarray, is_format_1: bool) -> np.ndarray:
-    square = block[:, : len(block)]
-    return build_tree(square) if is_format_1 else average_linkage(square, np.ones(len(block)))
+def _tree_of_cells(block: np.ndarray, link: Callable) -> np.ndarray:
+    return link(block[:, : len(block)])
 
 
 def _count_tables(leaves: np.ndarray, types: np.ndarray, shape: tuple[int, int], seed: int) -> list:
@@ -126,7 +124,7 @@ def lazy_scores(
     leaves: np.ndarray | None,
     n_leaves: int,
     stage: Stage,
-    is_format_1: bool = False,
+    link_cells: Callable = average_linkage,
 ) -> Delayed:
     """The table of scores. A distance that the leaves lack gets a tree over sampled cells."""
     found: list[tuple] = [
@@ -148,7 +146,7 @@ def lazy_scores(
         tree, counts = leaf_trees.get(name), by_leaf
         if tree is None:
             first_block = distances.to_delayed(optimize_graph=False)[0, 0]
-            tree, counts = dask.delayed(_tree_of_cells)(first_block, is_format_1), by_cell
+            tree, counts = dask.delayed(_tree_of_cells)(first_block, link_cells), by_cell
         found.append((name, "", *dask.delayed(_clade_scores, nout=2)(tree, *counts, clades)))
     parts = stage.create_parts("scoring", len(found))
     stage.drop_when_committed("scoring")

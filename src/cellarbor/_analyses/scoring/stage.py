@@ -22,7 +22,6 @@ from cellarbor._fit.diffusion.distances import leaf_distances
 from cellarbor._io.columns import as_stored
 from cellarbor._io.fingerprints import array_key
 from cellarbor._model.metric import searchable
-from cellarbor._model.model import Model
 from cellarbor._model.result import Result
 from cellarbor._model.selection import FEWEST_CELLS
 from cellarbor._model.sizes import Sizes, Work
@@ -50,12 +49,14 @@ SCORES = Step(
 )
 
 
-def _linkage_of(model: Model) -> Callable[[np.ndarray], np.ndarray]:
-    """The run's own, with its groups, so that only the distances are compared."""
-    if model.clades is None:
-        return build_tree
-    sizes = model.clades.leaf_sizes
-    return partial(average_linkage, weights=np.maximum(sizes, 1), groups=model.nesting)
+def _linkages_of(result: Result | None) -> tuple[Callable, Callable]:
+    """For leaves and for cells: the run's own, so that only the distances are compared."""
+    if result is None:
+        return average_linkage, average_linkage
+    if (clades := result.model.clades) is None:
+        return build_tree, build_tree
+    weights = np.maximum(clades.leaf_sizes, 1)
+    return partial(average_linkage, weights=weights, groups=result.model.nesting), average_linkage
 
 
 def _tree_of_scale(between_leaves: Parts, scale: int, link: Callable) -> np.ndarray:
@@ -104,7 +105,8 @@ def score(
             for sample, at in zip(samples, rows, strict=True)
         ]
         trees: dict[str, Any] = {}
-        link = dask.delayed(result and _linkage_of(result.model), traverse=False)
+        link_leaves, link_cells = _linkages_of(result)
+        link = dask.delayed(link_leaves, traverse=False)
         if result:
             trees = dict.fromkeys(("hdd", TREE), result.tree.linkage)
             for sample, by_name in zip(samples, lazy, strict=True):
@@ -117,8 +119,7 @@ def score(
             trees[name] = dask.delayed(_tree_of_means)(centres, metrics[name], link)
         leaves, n_leaves = (result.leaves, result.tree.n_leaves) if result else (None, 0)
         by_sample = list(zip(samples, lazy, strict=True))
-        is_format_1 = result is not None and result.model.clades is None
-        table = lazy_scores(reference, by_sample, trees, leaves, n_leaves, stage, is_format_1)
+        table = lazy_scores(reference, by_sample, trees, leaves, n_leaves, stage, link_cells)
         with context.workers.computing("scoring"):
             found = table.compute(optimize_graph=False)
         return {"rows": found + (clade_rows(context, result, reference, seed) if result else [])}

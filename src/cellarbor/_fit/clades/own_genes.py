@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from cellarbor._engine.context import Context
 from cellarbor._engine.moments import sums_by_group
-from cellarbor._engine.parts import Arrays, Parts, scatter
+from cellarbor._engine.parts import Arrays, Parts, scatter, under
 from cellarbor._engine.shuffle import Bucket, shuffle
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import Expression, Groups, Nodes, OwnPoints, Points
@@ -92,11 +92,6 @@ def _divided(sampled: Bucket, cells: Arrays, programmes: sp.csr_matrix, seed: in
     return found
 
 
-def _under(prefix: int, arrays: Arrays) -> Arrays:
-    start = f"{prefix}."
-    return {name.removeprefix(start): v for name, v in arrays.items() if name.startswith(start)}
-
-
 def _assigned(
     pieces: Readers, group_and_batch: np.ndarray, normalisation: Normalisation, stored: Parts
 ) -> Arrays:
@@ -171,7 +166,7 @@ class _Deepening:
         renamed = self.record.graft(group, record)
         self.group[found["nodes"]] = renamed[found["ends"]]
         for number in sorted(set(record.parent[1:])):
-            own, divided = _under(number, found), int(renamed[number])
+            own, divided = under(number, found), int(renamed[number])
             self.rules[divided] = replace(GeneRule.of_flat(own), groups=renamed[own["groups"]])
             self.offsets[f"{divided}.offsets"] = own["offsets"]
             self.offsets[f"{divided}.batches"] = found["batches"][: len(own["offsets"])]
@@ -228,21 +223,18 @@ def divide_again(
         programmes = _programmes(context, points, transform, groups, len(expression.var))
         for part, found in enumerate(deepening.divide(programmes, seed)):
             for group in sorted({int(name.partition(".")[0]) for name in found}):
-                fits.append(deepening.graft(group, _under(group, found), part))
+                fits.append(deepening.graft(group, under(group, found), part))
         deepening.assign_the_others()
-        is_end = np.bincount(deepening.group) > 0
-        stage.put("group", (np.cumsum(is_end, dtype=np.int32) - 1)[deepening.group])
-        arrays = deepening.record.packed() | {"ends": np.flatnonzero(is_end)}
-        stage.compute_parts("record", dict, [(arrays,)])
+        Groups.store(stage, deepening.record, deepening.group)
         return {"is_cut_short": not all(fits), "points": deepening.points}
 
     inputs = {"groups": groups.key, "batches": batches and batches.key, "seed": seed}
     stage = context.stage(OWN_GENES, expression.inputs | inputs, build)
     if stage.summary["is_cut_short"]:
         logger.warning("the tree stops near %d clades; look deeper with --within", MOST_CLADES)
-    arrays, divided = stage.parts("record").read(0), stage.parts("dividing in own genes")
-    return Groups(
-        *(stage.key, stage.rows("group").read(), arrays["ends"], Genealogy.unpacked(arrays)),
-        GeneRules.from_arrays(stage.parts("rules").read(0)),
-        {group: OwnPoints(divided, *where) for group, *where in stage.summary["points"]},
+    divided = stage.parts("dividing in own genes")
+    return replace(
+        Groups.stored_in(stage),
+        rules=GeneRules.from_arrays(stage.parts("rules").read(0)),
+        own_points={group: OwnPoints(divided, *where) for group, *where in stage.summary["points"]},
     )

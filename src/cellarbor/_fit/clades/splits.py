@@ -17,7 +17,6 @@ from cellarbor._model.sizes import Sizes, Work
 from cellarbor._numerics.clustering.split_test import (
     DISTINCT,
     GRADED,
-    UNTESTED,
     VERDICTS,
     Side,
     judge,
@@ -55,11 +54,8 @@ class _Split:
 def _judged(splits: list[_Split], seed: int) -> Arrays:
     rows = []
     for split in splits:
-        cells, is_second = (
-            Cells(searchable(split.values, split.metric), split.values),
-            split.is_second,
-        )
-        cells, rng = narrowed(cells)[0], np.random.default_rng([seed, 9])
+        cells = narrowed(Cells(searchable(split.values, split.metric), split.values))[0]
+        is_second, rng = split.is_second, np.random.default_rng([seed, 9])
         first, second = Side(cells.values[~is_second]), Side(cells.values[is_second])
         found = judge(first, second, LEAST_EFFECT_AT_FIRST, sizes=split.sizes)
         returns = stability(cells.points, is_second, split.sample, rng)
@@ -146,7 +142,7 @@ def with_tested_splits(
     for row, clade in enumerate(inner):
         pair = sorted(group_of_tip.get(side, -1) for side in (clade + 1, clades.end[clade + 1]))
         # Two parts of one division have had their own test, which also allowed for depth.
-        if groups.record.boundaries.get((pair[0], pair[1]), UNTESTED) is not UNTESTED:
+        if tuple(pair) in groups.record.boundaries:
             continue
         effects[clade] = effect[row]
         # Where all pairs of parts have a gap, the sides have one, though no line may show it.

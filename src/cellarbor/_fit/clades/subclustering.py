@@ -12,7 +12,7 @@ from itertools import combinations, count
 import numpy as np
 
 from cellarbor._engine.context import Context
-from cellarbor._engine.parts import Arrays, scatter
+from cellarbor._engine.parts import Arrays, scatter, under
 from cellarbor._engine.shuffle import Bucket, shuffle
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import DepthCovariate, Groups, Islands, Landmarks, Points, Transitions
@@ -153,8 +153,7 @@ class _Rounds:
         assigners = {}
         for jobs, found in zip(batches, divided, strict=True):
             for job in jobs:
-                prefix = f"{job.group}."
-                own = {k.removeprefix(prefix): v for k, v in found.items() if k.startswith(prefix)}
+                own = under(job.group, found)
                 renamed = self.record.graft(job.group, Genealogy.unpacked(own))
                 if job.is_whole:
                     self.group[own["nodes"]] = renamed[own["ends"]]
@@ -191,18 +190,14 @@ class _Rounds:
 
 def _store(stage: Stage, record: Genealogy, group: np.ndarray) -> dict:
     standing = record.within_limit(MOST_CLADES)
-    is_end = np.bincount(standing[group], minlength=len(record)) > 0
-    stage.put("group", (np.cumsum(is_end, dtype=np.int32) - 1)[standing][group])
-    arrays = record.packed() | {"ends": np.flatnonzero(is_end)}
-    stage.compute_parts("record", dict, [(arrays,)])
+    Groups.store(stage, record, standing[group])
     return {"is_cut_short": bool((standing != np.arange(len(record))).any())}
 
 
 def _opened(stage: Stage) -> Groups:
     if stage.summary["is_cut_short"]:
         logger.warning("the tree stops at %d clades; look deeper with --within", MOST_CLADES)
-    arrays = stage.parts("record").read(0)
-    return Groups(stage.key, stage.rows("group").read(), arrays["ends"], Genealogy.unpacked(arrays))
+    return Groups.stored_in(stage)
 
 
 def groups_of_points(

@@ -60,12 +60,13 @@ def _nested_merges(distances: np.ndarray, weights: np.ndarray, levels: np.ndarra
 
 
 def average_linkage(
-    distances: np.ndarray, weights: np.ndarray, groups: np.ndarray | None = None
+    distances: np.ndarray, weights: np.ndarray | None = None, groups: np.ndarray | None = None
 ) -> np.ndarray:
     """A SciPy linkage with the heavier side first. A group wider than its stem is scaled to fit.
 
     `groups` may have several columns, from broad groups to the narrow ones within them.
     """
+    weights = np.ones(len(distances)) if weights is None else weights
     levels = np.arange(len(distances)) if groups is None else groups
     return _as_linkage(_nested_merges(distances, weights, levels.reshape(len(levels), -1)), weights)
 
