@@ -1,7 +1,5 @@
 """Differential abundance: null designs, planted changes, and real studies, beside propeller."""
 
-import logging
-import warnings
 from argparse import Namespace
 from dataclasses import dataclass
 from functools import cache, partial
@@ -284,12 +282,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (nulls, planted, shuffled, studies)}
     parser = common.parser(__doc__, list(parts))
     parser.add_argument("--runs", type=int, default=500, help="null studies; a tenth are planted")
-    options = parser.parse_args()
-    options.results /= "abundance"
-    warnings.simplefilter("ignore")
-    logging.getLogger("cellarbor").setLevel(logging.ERROR)
-    for name in options.only:
-        parts[name](options)
+    common.run_quietly(parts, parser.parse_args(), "abundance")
 
 
 if __name__ == "__main__":

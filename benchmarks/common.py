@@ -2,10 +2,12 @@
 
 import argparse
 import json
+import logging
 import os
 import subprocess
 import sys
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,15 @@ def parser(description: str | None, parts: Sequence[str]) -> argparse.ArgumentPa
     options.add_argument("--results", type=Path, default=RESULTS, help="where results are kept")
     options.add_argument("--data", type=Path, help="folder of the public data; see docs/data.md")
     return options
+
+
+def run_quietly(parts: dict[str, Callable], options: argparse.Namespace, folder: str) -> None:
+    """The chosen parts, without the warnings that their many runs would repeat."""
+    options.results /= folder
+    warnings.simplefilter("ignore")
+    logging.getLogger("cellarbor").setLevel(logging.ERROR)
+    for name in options.only:
+        parts[name](options)
 
 
 def remembered(folder: Path, name: str, compute: Callable[[], Any]) -> Any:

@@ -1,8 +1,6 @@
 """Pseudobulk and differential expression: exactness, memory, kang, shams and planted responses."""
 
-import logging
 import time
-import warnings
 from argparse import Namespace
 from functools import cache, partial
 from itertools import combinations
@@ -217,12 +215,7 @@ def main() -> None:
     parser = common.parser(__doc__, list(parts))
     parser.add_argument("--runs", type=int, default=4, help="dealings of the donors")
     parser.add_argument("--cells", type=int, default=1_000_000, help="for the memory")
-    options = parser.parse_args()
-    options.results /= "de"
-    warnings.simplefilter("ignore")
-    logging.getLogger("cellarbor").setLevel(logging.ERROR)
-    for name in options.only:
-        parts[name](options)
+    common.run_quietly(parts, parser.parse_args(), "de")
 
 
 if __name__ == "__main__":
