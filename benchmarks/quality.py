@@ -22,6 +22,7 @@ from benchmarks import common
 from cellarbor._fit.quality_control import screen
 from cellarbor._io.dataset import HeldDataset
 from cellarbor._model.config import Config
+from cellarbor._model.quality import samples_of
 from cellarbor._numerics.quality.screening import REASONS
 from cellarbor._simulation import dirt
 from cellarbor._tasks.session import session
@@ -45,7 +46,8 @@ def _is_mito(adata: anndata.AnnData) -> np.ndarray:
 def _screened(adata: anndata.AnnData, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The reasons and doublet scores that a run would store, without its tree."""
     with session(in_process=True) as context:
-        found = screen(context, HeldDataset(adata), Config(qc=True, seed=seed))
+        dataset, config = HeldDataset(adata), Config(qc=True, seed=seed)
+        found = screen(context, dataset, config, samples_of(dataset, config))
     return np.array(REASONS)[found.reason], found.score
 
 

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from cellarbor._engine.context import Context
@@ -90,12 +91,14 @@ class Diffused:
     batches: Batches | None
     """Those that were corrected for."""
     screening: Screening | None
+    samples: pd.Categorical
 
 
 def diffuse(context: Context, dataset: Dataset, config: Config) -> Diffused:
     unscreened = open_source(context, dataset, config)
-    warn_of_droplets(dataset, config, unscreened)
-    screening = screen(context, dataset, config, unscreened)
+    samples = samples_of(dataset, config)
+    warn_of_droplets(samples, config, unscreened)
+    screening = screen(context, dataset, config, samples, unscreened)
     source = passing(context, unscreened, screening, config.seed)
     expression = components = to_correct = integrated = points = neighbors = None
     health: dict[str, Any] = {"n_cells": dataset.n_obs}
@@ -152,6 +155,7 @@ def diffuse(context: Context, dataset: Dataset, config: Config) -> Diffused:
         neighbors,
         to_correct,
         screening,
+        samples,
     )
 
 
@@ -231,9 +235,8 @@ def fit(context: Context, dataset: Dataset, config: Config) -> Additions:
     clades = clades_in(tree, leaves, groups)
     tip_of_node = clades.of_leaf[leaves.of_node]
     if run.points:
-        samples = samples_of(dataset, config).codes
         clades = with_tested_splits(
-            context, run.points, groups, clades, tip_of_node, samples, config.seed
+            context, run.points, groups, clades, tip_of_node, run.samples.codes, config.seed
         )
     leaf_of_cell = np.append(leaves.of_node, np.int32(-1))[run.nodes.node_of_cell]
     tips = np.append(clades.of_leaf, np.int32(-1))[leaf_of_cell]
@@ -254,7 +257,7 @@ def fit(context: Context, dataset: Dataset, config: Config) -> Additions:
         health = replace(health, batch=column, single_batch_share=share)
     quality = run_quality(
         context,
-        dataset,
+        run.samples,
         config,
         run.screening,
         expression,

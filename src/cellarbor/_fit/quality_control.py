@@ -121,7 +121,11 @@ def _say_what_was_done(samples: pd.Categorical, config: Config, found: Screening
 
 
 def screen(
-    context: Context, dataset: Dataset, config: Config, source: Source | None = None
+    context: Context,
+    dataset: Dataset,
+    config: Config,
+    samples: pd.Categorical,
+    source: Source | None = None,
 ) -> Screening | None:
     """None without `config.qc`. `source` is what the run starts from, if that is open."""
     if not config.qc:
@@ -130,7 +134,6 @@ def screen(
     if len(counts.survey.mito_genes) == 0 and config.max_mito:
         raise InputError("--max-mito needs mitochondrial genes; name them with --mito-genes")
     genes = gene_names(dataset.var(counts.element))
-    samples = samples_of(dataset, config)
     found = screen_samples(context, counts, samples, genes, config)
     _say_what_was_done(samples, config, found)
     return found
@@ -150,14 +153,14 @@ def passing(context: Context, source: Source, screening: Screening | None, seed:
     return replace(source, chosen=chosen, survey=survey)
 
 
-def warn_of_droplets(dataset: Dataset, config: Config, source: Source) -> None:
+def warn_of_droplets(samples: pd.Categorical, config: Config, source: Source) -> None:
     if not config.qc and holds_counts(source, config.kind):
-        warn_of_raw_matrices(Figures.of(source.survey, samples_of(dataset, config)), source.chosen)
+        warn_of_raw_matrices(Figures.of(source.survey, samples), source.chosen)
 
 
 def run_quality(
     context: Context,
-    dataset: Dataset,
+    samples: pd.Categorical,
     config: Config,
     screening: Screening | None,
     expression: Expression | None,
@@ -171,11 +174,11 @@ def run_quality(
         profiles = None
     mito_genes = source.survey.mito_genes if source else np.empty(0, int)
     judge = partial(judge_clades, context, clades, tips, profiles, mito_genes)
-    return quality_fields(dataset, config, screening, source, clades, tips, judge)
+    return quality_fields(samples, config, screening, source, clades, tips, judge)
 
 
 def quality_fields(
-    dataset: Dataset,
+    samples: pd.Categorical,
     config: Config,
     screening: Screening | None,
     source: Source | None,
@@ -187,7 +190,7 @@ def quality_fields(
     if screening is None and not (source and holds_counts(source, config.kind)):
         return Additions()
     survey = (screening.counts if screening else source).survey  # type: ignore[union-attr]
-    figures = Figures.of(survey, samples_of(dataset, config))
+    figures = Figures.of(survey, samples)
     values = figures.stored() | judge(figures)
     if screening is None:
         reason = suspected_reasons(figures, clades, tips, values.get(fields.SUSPECT))

@@ -9,6 +9,9 @@ from hypothesis import strategies as st
 from scipy.cluster.hierarchy import is_monotonic, is_valid_linkage
 
 from cellarbor import InputError, get
+from cellarbor._analyses.editing.cells import Cells
+from cellarbor._io.dataset import HeldDataset
+from cellarbor._model.result import Result
 from cellarbor._numerics.disk.fan import fan_out, to_polar
 
 
@@ -319,3 +322,11 @@ def test_findings_about_the_old_clades_go_and_new_ones_follow_the_edits(
     table = ca.tl.abundance(atlas, **design, relative_to="<b>odd")
     assert table["n_cells"].to_dict() == get.clades(atlas)["n_cells"].to_dict()
     assert set(ca.tl.audit(atlas, "type").labels["label"]) == {"B", "T4", "T8"}
+
+
+def test_an_edit_redraws_the_samples_that_the_run_did(ca, counts):
+    adata = counts({"T4": 100, "B": 100}, seed=3)
+    adata.obs["sample"], adata.obs["chemistry"] = (np.arange(200) % n for n in (5, 2))
+    ca.tl.hdd(adata, batch="chemistry", n_landmarks=20, n_pcs=5)
+    samples = Cells(Result(HeldDataset(adata))).samples
+    assert np.array_equal(samples, adata.obs["sample"])

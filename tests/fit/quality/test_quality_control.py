@@ -13,6 +13,7 @@ from cellarbor._fit.quality import screening
 from cellarbor._fit.quality_control import check_quality_settings, screen
 from cellarbor._io.dataset import HeldDataset
 from cellarbor._model.config import Config
+from cellarbor._model.quality import samples_of
 from cellarbor._model.result import Result
 from cellarbor._numerics.quality.screening import REASONS
 
@@ -27,7 +28,7 @@ def joined(**samples):
 def screened(context, adata, **settings):
     dataset, config = HeldDataset(adata), Config(qc=True, **settings)
     check_quality_settings(dataset, config)
-    return screen(context, dataset, config)
+    return screen(context, dataset, config, samples_of(dataset, config))
 
 
 @pytest.fixture(scope="module")

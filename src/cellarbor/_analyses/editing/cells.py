@@ -6,16 +6,15 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from cellarbor._analyses.clades import sample_column
 from cellarbor._analyses.editing.draft import Node, Verdict
 from cellarbor._analyses.embeddings import plain_embedding
 from cellarbor._errors import InputError
 from cellarbor._io.blocks import row_blocks
-from cellarbor._io.columns import labels_in
 from cellarbor._io.matrix import Matrix, dense, rows_read_at_once, take
 from cellarbor._model import fields
 from cellarbor._model.clades import NOT_TESTED
 from cellarbor._model.metric import searchable
+from cellarbor._model.quality import samples_of
 from cellarbor._model.result import Result
 from cellarbor._numerics.clustering.split_test import GRADED, UNTESTED, VERDICTS, SplitTest
 from cellarbor._numerics.clustering.stability import stability
@@ -59,10 +58,12 @@ class Cells:
 
     @cached_property
     def samples(self) -> np.ndarray | None:
-        """Each cell's, if there are enough to draw anew."""
-        column = sample_column(self.result)
-        codes = labels_in(self.result.dataset, column).codes if column else np.empty(0)
-        return codes if len(np.unique(codes)) >= FEWEST_SAMPLES_REDRAWN else None
+        """Each cell's, as the run took them, if there are enough to draw anew."""
+        params, health = self.result.model.params, self.result.model.health
+        # Joined files are batches, which only the health records.
+        config = params.model_copy(update={"batch": params.batch or health.batch})
+        samples = samples_of(self.result.dataset, config)
+        return samples.codes if len(samples.categories) >= FEWEST_SAMPLES_REDRAWN else None
 
     def rng(self) -> np.random.Generator:
         """Anew each time, so that an edit does the same alone as in a list."""

@@ -109,7 +109,7 @@ def _quality(request: MapRequest, query: Query, clade: np.ndarray) -> Additions:
     suspect = {fields.SUSPECT: suspect_column(of_clade, clade)} if len(poor) else {}
     source = query.source if query.columns.kept is None else None
     return quality_fields(
-        request.query, request.config, query.screening, source, clades, clade, lambda _: suspect
+        query.samples, request.config, query.screening, source, clades, clade, lambda _: suspect
     )
 
 

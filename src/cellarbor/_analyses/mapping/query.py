@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from cellarbor._analyses.mapping.atlas import Atlas, Sampled
 from cellarbor._analyses.mapping.calibration import Calibration, QuerySample
@@ -26,6 +27,7 @@ from cellarbor._io.fingerprints import array_key, fingerprint
 from cellarbor._io.matrix import Block, rows_read_at_once, spans, stack
 from cellarbor._model.batches import Batches, batches_in
 from cellarbor._model.correction import Correction
+from cellarbor._model.quality import samples_of
 from cellarbor._model.transform import Transform
 from cellarbor._model.value_kinds import Scale
 
@@ -48,6 +50,7 @@ class Query:
     batches: Batches
     """A cell that is all zeros, or was set aside, has none, and is left out."""
     screening: Screening | None
+    samples: pd.Categorical
 
 
 def _projection(
@@ -71,8 +74,9 @@ def _projection(
 def open_query(context: Context, request: MapRequest) -> Query:
     config, transform, columns = request.config, request.reference.model.transform, request.columns
     source = open_source(context, request.query, config, columns.kept)
-    warn_of_droplets(request.query, config, source)
-    screening = screen(context, request.query, config, source if columns.kept is None else None)
+    samples, whole = samples_of(request.query, config), source if columns.kept is None else None
+    warn_of_droplets(samples, config, source)
+    screening = screen(context, request.query, config, samples, whole)
     source = passing(context, source, screening, config.seed)
     zero_is_nothing = config.rep in (None, "X") or request.plain.metric == "cosine"
     keep = source.chosen & ((source.survey.depth > 0) | (not zero_is_nothing))
@@ -96,7 +100,7 @@ def open_query(context: Context, request: MapRequest) -> Query:
     key = fingerprint(
         [source.survey.key, array_key(columns.of_features), kind, rescaled, batches.key]
     )
-    return Query(key, source, kind, columns, embedder, batches, screening)
+    return Query(key, source, kind, columns, embedder, batches, screening, samples)
 
 
 def _values(read: Callable[[], Block], at: np.ndarray, embedder: Embedder) -> Block:
