@@ -327,6 +327,6 @@ def test_findings_about_the_old_clades_go_and_new_ones_follow_the_edits(
 def test_an_edit_redraws_the_samples_that_the_run_did(ca, counts):
     adata = counts({"T4": 100, "B": 100}, seed=3)
     adata.obs["sample"], adata.obs["chemistry"] = (np.arange(200) % n for n in (5, 2))
-    ca.tl.hdd(adata, batch="chemistry", n_landmarks=20, n_pcs=5)
+    ca.tl.hdd(adata, batch_key="chemistry", n_landmarks=20, n_pcs=5)
     samples = Cells(Result(HeldDataset(adata))).samples
     assert np.array_equal(samples, adata.obs["sample"])
