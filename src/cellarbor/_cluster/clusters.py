@@ -34,6 +34,9 @@ _DASK_SETTINGS = {
     "distributed.scheduler.worker-ttl": "30 minutes",
     # Cancelled jobs count against the task that they were running.
     "distributed.scheduler.allowed-failures": 5,
+    # Tasks are long and few, so none may wait behind another while a worker is idle.
+    "distributed.scheduler.worker-saturation": 1.0,
+    "distributed.scheduler.work-stealing-interval": "50ms",
     "distributed.scheduler.http.routes": ["distributed.http.health"],
     "distributed.worker.profile.enabled": False,
     "distributed.worker.memory.pause": False,

@@ -155,7 +155,7 @@ class Config(ReferenceConfig):
     n_neighbors: int = Field(15, ge=2, le=200)
     """Neighbours of a cell in the kNN graph."""
     search: Literal["auto", "exact", "ivf", "pynndescent"] = "auto"
-    """The kNN search; auto is exact up to 100,000 cells, then IVF, and pynndescent if poor."""
+    """The kNN search; auto is exact up to 100,000 cells, then pynndescent from an IVF."""
     search_effort: int = Field(1, ge=1, le=16)
     """Raise for higher kNN recall above 100,000 cells, at about that many times the cost."""
     partition_size: int = Field(524_288, ge=500, le=2_000_000)

@@ -24,7 +24,7 @@ def partition_cap(config: Config, n_points: int) -> int:
 def settle_search(asked: str, n_points: int) -> str:
     if asked != "auto":
         return asked
-    return "exact" if n_points <= MOST_CELLS_SEARCHED_EXACTLY else "approximate"
+    return "exact" if n_points <= MOST_CELLS_SEARCHED_EXACTLY else "pynndescent"
 
 
 @dataclass(frozen=True)

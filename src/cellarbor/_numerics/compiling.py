@@ -19,7 +19,9 @@ def ensure_numba_cache() -> None:
     os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(prefix="cellarbor-numba-")
 
 
-def compiled(signature: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def compiled(
+    signature: str, reorders_sums: bool = False
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Compile a loop at its first call. It fills arrays that it is given, and checks no bounds.
 
     Each loop has one signature, as workers that cache different ones at once can mix them up.
@@ -32,6 +34,7 @@ def compiled(signature: str) -> Callable[[Callable[..., None]], Callable[..., No
             import numba  # late: reading a result needs none of it
 
             options: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
+            options["fastmath"] = {"reassoc"} if reorders_sums else False
             return numba.njit(f"void({signature})", **options)(loop)
 
         @wraps(loop)

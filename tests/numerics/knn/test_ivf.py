@@ -44,8 +44,8 @@ def test_a_point_is_offered_once_to_each_point_that_it_found(seed):
 def test_probing_all_bins_is_exact(seed, n_points, width, is_far_out):
     points = np.random.default_rng(seed).standard_normal((n_points, width), np.float32)
     points += 1000 * is_far_out
-    index, distance = partitions.search_partition(points, 6, 1, "auto", seed)[0]
-    true = cdist(points, points)
+    order, (index, distance) = ivf.ivf_neighbors(points, 6, 1, seed)
+    true = cdist(points[order], points[order])
     np.testing.assert_allclose(distance, np.sort(true, axis=1)[:, :6], atol=2e-3)
     np.testing.assert_allclose(distance, np.take_along_axis(true, index, axis=1), atol=1e-5)
     assert (np.diff(np.sort(index, axis=1)) > 0).all()
@@ -62,19 +62,42 @@ def test_partitions_copy_points_at_a_border_and_none_between_islands():
     assert copies[1] == 0
 
 
+def test_inner_points_of_many_bins_beat_whole_bins_at_one_cost(monkeypatch):
+    points = np.random.default_rng(0).standard_normal((12_000, 50), np.float32)
+    monkeypatch.setattr(ivf, "POINTS_IN_A_BIN", 60)
+    file, queries = ivf.InvertedFile.of(points[200:], 0), points[:200]
+    true = cdist(queries, points[200:]).argsort(axis=1)[:, :10]
+
+    def found(effort=1):
+        index = file.search(queries, points[200:], 10, effort)[0]
+        return (index[:, :, None] == true[:, None]).any(axis=2).mean()
+
+    inner, with_effort = found(), found(3)
+    cost = np.diff([0, *ivf.PROBES]) @ list(ivf.PROBES.values())
+    monkeypatch.setattr(ivf, "PROBES", {1: 1, round(cost): 1})
+    assert found() + 0.08 < inner < with_effort - 0.1
+
+
+def test_a_query_gets_the_same_neighbours_alone_and_among_others(monkeypatch):
+    points = np.random.default_rng(0).standard_normal((6000, 20), np.float32)
+    monkeypatch.setattr(ivf, "POINTS_IN_A_BIN", 40)
+    monkeypatch.setattr(ivf, "_PROBES_AT_ONCE", 2000)
+    file, queries = ivf.InvertedFile.of(points, 0), points[:120] + np.float32(0.3)
+    together = file.search(queries, points, 8)
+    for row in range(0, 120, 17):
+        alone = file.search(queries[row : row + 1], points, 8)
+        np.testing.assert_array_equal(alone[0][0], together[0][row])
+        np.testing.assert_array_equal(alone[1][0], together[1][row])
+    assert file.search(queries[:0], points, 8)[0].shape == (0, 8)
+
+
 @pytest.mark.slow
 @pytest.mark.xdist_group("numba")
-def test_descent_runs_where_probing_finds_too_little(monkeypatch):
+def test_descent_improves_what_probing_found(monkeypatch):
     points = np.random.default_rng(0).standard_normal((2500, 30), np.float32)
     monkeypatch.setattr(ivf, "POINTS_IN_A_BIN", 25)
-    monkeypatch.setattr(ivf, "_QUERIES_AT_ONCE", 1000)
-    monkeypatch.setattr(ivf, "PROBES", 2)
-
-    def searched(effort, search="auto"):
-        lists, descended = partitions.search_partition(points, 11, effort, search, 0)
-        assert descended == (effort == 1 or search != "auto")
-        return recall(points, lists[0])
-
-    probed, with_effort = (recall(points, ivf.ivf_neighbors(points, 11, n, 0)[0]) for n in (1, 5))
-    assert probed + 0.05 < searched(1) < searched(5, "pynndescent")
-    assert partitions.ENOUGH_RECALL < with_effort == searched(5) < searched(5, "pynndescent")
+    monkeypatch.setattr(ivf, "PROBES", {1: 1, 2: 1})
+    order, start = ivf.ivf_neighbors(points, 11, 1, 0)
+    points = points[order]
+    once, often = (recall(points, partitions.descend(points, start, n, 0)[0]) for n in (1, 5))
+    assert recall(points, start[0]) + 0.05 < once < often

@@ -8,17 +8,17 @@ import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._engine.context import Context
-from cellarbor._engine.parts import Arrays, scatter
+from cellarbor._engine.parts import Arrays
 from cellarbor._engine.rows import RowArray, RowLayout
 from cellarbor._engine.sampling import fetch, sample_positions
-from cellarbor._engine.shuffle import Bucket, shuffle
+from cellarbor._engine.shuffle import Bucket
 from cellarbor._engine.stage import Stage, Step
+from cellarbor._fit.diffusion.partitioned_search import LISTS, search_partitions
 from cellarbor._fit.values import Neighbors, Nodes, Points
 from cellarbor._io.matrix import CellRows
 from cellarbor._model.config import Config
 from cellarbor._model.model import is_low_recall
 from cellarbor._model.sizes import Sizes, Work, partition_cap, settle_search
-from cellarbor._numerics.knn import partitions
 from cellarbor._numerics.knn.brute_force import (
     Lists,
     empty_lists,
@@ -27,12 +27,11 @@ from cellarbor._numerics.knn.brute_force import (
     nearest,
     without_self,
 )
+from cellarbor._numerics.knn.thresholds import PROBES
 
 logger = logging.getLogger("cellarbor")
 
 _CELLS_FOR_RECALL = 300
-_SAMPLED_FOR_A_PARTITION = 500
-_LISTS = ("node", "index", "distance")
 
 
 def _memory(size: Sizes) -> int:
@@ -70,7 +69,7 @@ def find_neighbors(context: Context, points: Points, config: Config) -> Neighbor
         if search == "exact":
             stage.fill("exact search", _search_block, layouts, points.array, k)
             return {"recall": 1.0, "distance_ratio": 1.0, "n_partitions": 1}
-        found, count = _search_partitions(context, stage, points.array, k, config)
+        found, count = search_partitions(context, stage, points.array, k, search, config)
         stage.fill(
             "merging lists",
             _merge_block,
@@ -78,14 +77,14 @@ def find_neighbors(context: Context, points: Points, config: Config) -> Neighbor
             *(points.array, k),
             per_block=lambda rows: (found[rows.start // points.array.block_rows],),
         )
-        searched = stage.parts("searching")
-        descended = any(searched.read(i, ["descended"])["descended"] for i in range(count))
-        ran = {"n_partitions": count, "search": "pynndescent" if descended else "ivf"}
-        return _measure_recall(context, stage, points.array, config.seed) | ran
+        return _measure_recall(context, stage, points.array, config.seed) | {"n_partitions": count}
 
     if search != "exact":
         inputs |= {"seed": config.seed, "effort": config.search_effort}
-        inputs |= {"partition_size": partition_cap(config, n_points), "setting": config.search}
+        inputs |= {
+            "partition_size": partition_cap(config, n_points),
+            "probes": list(PROBES.items()),
+        }
     stage = context.stage(NEIGHBORS, inputs, build)
     if search != "exact":
         _report_recall(stage.summary)
@@ -122,55 +121,8 @@ def _search_block(rows: slice, points: RowArray, k: int) -> Arrays:
     return {"index": index, "distance": distance}
 
 
-def _distribute(rows: slice, points: RowArray, plan: partitions.Partitioning) -> Arrays:
-    block = points.read(rows)
-    positions, partition = plan.assign(block)
-    nodes = (positions + rows.start).astype(np.int32)
-    sizes = np.bincount(partition, minlength=len(plan.centres))
-    return scatter(partition, node=nodes, points=block[positions]) | {"sizes": sizes}
-
-
-def _search_piece(
-    partition: Bucket, piece: slice, k: int, config: Config, block_rows: int
-) -> Arrays:
-    nodes, points = (values[piece] for values in partition.gather(["node", "points"]))
-    settings = config.search_effort, config.search, config.seed
-    found, descended = partitions.search_partition(points, k + 1, *settings)
-    index, distance = without_self(found, np.arange(len(nodes)))
-    index = np.where(index >= 0, nodes[index], -1)
-    lists = scatter(nodes // block_rows, node=nodes, index=index, distance=distance)
-    return lists | {"descended": np.array(descended)}
-
-
-def _search_partitions(
-    context: Context, stage: Stage, points: RowArray, k: int, config: Config
-) -> tuple[list[Bucket], int]:
-    """The lists for each block of nodes, and the number of partitions."""
-    n_points, seed = points.shape[0], config.seed
-    cap = partition_cap(config, n_points)
-    size = _SAMPLED_FOR_A_PARTITION * max(2 * n_points // cap, 20)
-    sample = fetch(context, points, sample_positions(n_points, size, seed))
-    [plan] = context.map(
-        "planning partitions", partitions.plan_partitions, [(sample, n_points, cap, seed)]
-    )
-    tasks = [(rows, points, plan) for rows in points.blocks]
-    members = shuffle(
-        stage, "partitioning", _distribute, tasks, len(plan.centres), ["node", "points"]
-    )
-    distributed = stage.parts("partitioning")
-    sizes = np.sum([distributed.read(i, ["sizes"])["sizes"] for i in range(len(tasks))], axis=0)
-    # A partition that the sample misjudged is cut into equal pieces, so the cap always holds.
-    searches = [
-        (members[partition], slice(number, None, n_pieces), k, config, points.block_rows)
-        for partition in np.argsort(-sizes, kind="stable")
-        for n_pieces in [-(-int(sizes[partition]) // cap)]
-        for number in range(n_pieces)
-    ]
-    return shuffle(stage, "searching", _search_piece, searches, len(tasks), _LISTS), len(searches)
-
-
 def _merge_block(rows: slice, found: Bucket, points: RowArray, k: int) -> Arrays:
-    nodes, index, distance = found.gather(_LISTS)
+    nodes, index, distance = found.gather(LISTS)
     _, first = np.unique(nodes, return_index=True)
     lists = index[first], distance[first]
     again = np.delete(np.arange(len(nodes)), first)

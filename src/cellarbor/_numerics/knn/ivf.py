@@ -1,6 +1,12 @@
-"""Approximate kNN by an inverted file (IVF): a point is compared with its nearest few bins."""
+"""Approximate kNN by an inverted file (IVF): a point is compared with its nearest bins.
 
-from collections.abc import Iterator
+In many dimensions the points near a bin's centre are the neighbours of far more points than those
+at its rim (hubness). So of the farther bins, only the inner points are compared.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -11,41 +17,141 @@ from cellarbor._numerics.knn.brute_force import (
     Lists,
     empty_lists,
     measured,
-    nearest_roughly,
+    merge_into,
+    nearest,
+    nearest_centre,
     products,
 )
-from cellarbor._numerics.knn.thresholds import POINTS_IN_A_BIN, PROBES
+from cellarbor._numerics.knn.thresholds import POINTS_FOR_THE_PROBES, POINTS_IN_A_BIN, PROBES
 from cellarbor._numerics.knn.top_k import TopK
 
 _THINNING_FOR_CENTRES = 4
-_QUERIES_AT_ONCE = 2**17
-# After each of these stretches, bins that lie beyond a point's neighbours are left out.
-_ROUNDS = slice(0, 1), slice(1, 3), slice(3, 7), slice(7, None)
+_PROBES_AT_ONCE = 2**22
+_SCORES_AT_ONCE = 2**16
 
 
-def _by_bin(bins: np.ndarray, queries: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    order = np.argsort(bins.astype(np.uint16), kind="stable")
-    pieces = np.split(queries[order], np.cumsum(np.bincount(bins))[:-1])
-    return ((number, piece) for number, piece in enumerate(pieces) if len(piece))
+@dataclass(frozen=True)
+class InvertedFile:
+    """Where some points lie. It does not hold them."""
+
+    centres: np.ndarray
+    members: np.ndarray
+    """The points' positions, bin by bin, and in each from the centre outward."""
+    edges: np.ndarray
+    """Where the bins part in `members`."""
+
+    @classmethod
+    def of(cls, points: np.ndarray, seed: int) -> Self:
+        n_bins = max(len(points) // POINTS_IN_A_BIN, 1)
+        centres = kmeans(points[::_THINNING_FOR_CENTRES], n_bins, seed, rounds=4)
+        bins, distance = nearest_centre(points, centres)
+        sizes = np.bincount(bins, minlength=len(centres))
+        members = np.lexsort([distance, bins]).astype(np.int32)
+        return cls(centres[sizes > 0], members, np.cumsum([0, *sizes[sizes > 0]]))
+
+    def search(self, queries: np.ndarray, points: np.ndarray, k: int, effort: float = 1) -> Lists:
+        """The k nearest; fewer only if there are fewer points. `effort` multiplies the probes."""
+        queries, k = for_a_loop(queries, np.float32), min(k, len(points))
+        ends = [min(round(effort * end), len(self.centres)) for end in PROBES]
+        by_bin = points.take(self.members, axis=0).astype(np.float32, copy=False)
+        apart = cdist(self.centres, self.centres).astype(np.float32)
+        lists, original = empty_lists(len(queries), k), np.append(self.members, np.int32(-1))
+        for start in range(0, len(queries), step := _PROBES_AT_ONCE // ends[-1]):
+            rows = slice(start, start + step)
+            found = self._probed(queries[rows], by_bin, apart, ends, k)
+            index, lists[1][rows] = measured(queries[rows], by_bin, found)
+            lists[0][rows] = original[index]
+        if len(short := np.flatnonzero(lists[0][:, -1] < 0)):
+            merge_into(lists, short, nearest(queries[short], points, k))
+        return lists
+
+    def _nearest_bins(self, queries: np.ndarray, count: int) -> Lists:
+        """With their squared distances, less the nearest one's."""
+        origin = self.centres.mean(axis=0)
+        away = origin - self.centres
+        right = np.column_stack([2 * away, (away**2).sum(axis=1)])
+        left = np.column_stack([queries - origin, np.ones(len(queries), np.float32)])
+        # With a bin's number in its last bits, a plain sort of the scores gives the bins too.
+        low = np.uint32(2 ** len(self.centres).bit_length() - 1)
+        keys, numbers = np.empty((len(left), count), "u4"), np.arange(len(right), dtype="u4")
+        for rows, scores in products(left, right):
+            scores -= scores.min(axis=1, keepdims=True)
+            packed = scores.view(np.uint32)
+            packed &= ~low
+            packed |= numbers
+            packed.partition(count - 1, axis=1)
+            keys[rows] = packed[:, :count]
+        keys.sort(axis=1)
+        return (keys & low).view(np.int32), (keys & ~low).view(np.float32)
+
+    def _probed(
+        self, queries: np.ndarray, by_bin: np.ndarray, apart: np.ndarray, ends: list[int], k: int
+    ) -> np.ndarray:
+        (bins, excess), best = self._nearest_bins(queries, ends[-1]), TopK(len(queries), k)
+        for (first, last), share in zip(pairwise([0, *ends]), PROBES.values(), strict=True):
+            asking = np.empty(len(queries) * (last - first), np.int32)
+            starts = np.zeros(len(self.centres) + 1, np.int64)
+            _by_bin(bins, excess, apart, first, last, best.bars(), asking, starts)
+            for number in np.flatnonzero(np.diff(starts)).tolist():
+                low, high = self.edges[number : number + 2].tolist()
+                inner = slice(low, low + max(round(share * (high - low)), 1))
+                some = asking[starts[number] : starts[number + 1]]
+                _compare(best, queries, some, by_bin, inner, self.centres[number])
+        return best.index
+
+
+@compiled("i4[:, ::1], f4[:, ::1], f4[:, ::1], i8, i8, f4[::1], i4[::1], i8[::1]")
+def _by_bin(
+    bins: np.ndarray,
+    excess: np.ndarray,
+    apart: np.ndarray,
+    first: int,
+    last: int,
+    bars: np.ndarray,
+    asking: np.ndarray,
+    starts: np.ndarray,
+) -> None:
+    """For each bin, the queries that have it at these ranks, unless it lies beyond their bar."""
+    is_asked = np.empty((len(bins), last - first), np.bool_)
+    for query in range(len(bins)):
+        for rank in range(first, last):
+            between = 2 * apart[bins[query, 0], bins[query, rank]]
+            is_near = not excess[query, rank] > np.sqrt(bars[query]) * between
+            is_asked[query, rank - first] = is_near
+            starts[bins[query, rank] + 1] += is_near
+    starts[:] = np.cumsum(starts)
+    free = starts.copy()
+    for query in range(len(bins)):
+        for rank in range(first, last):
+            if is_asked[query, rank - first]:
+                asking[free[bins[query, rank]]] = query
+                free[bins[query, rank]] += 1
 
 
 def _compare(
-    best: TopK, queries: np.ndarray, some: np.ndarray, points: np.ndarray, bin_: slice
+    best: TopK,
+    queries: np.ndarray,
+    some: np.ndarray,
+    points: np.ndarray,
+    members: slice,
+    centre: np.ndarray,
 ) -> None:
     """Offer a bin's members to some queries. Around its centre, the products lose few digits."""
-    members = points[bin_]
-    centre = members.mean(axis=0)
-    right = np.empty((len(members), members.shape[1] + 1), np.float32)
-    doubled = np.multiply(centre - members, 2, out=right[:, :-1])
-    right[:, -1] = np.einsum("ij,ij->i", doubled, doubled) / 4
-    left, own = np.empty((len(some), right.shape[1]), np.float32), np.empty(len(some), np.float32)
-    _gather_around(queries, some, centre, left, own)
-    names = np.arange(bin_.start, bin_.stop, dtype=np.int32)
-    for rows, scores in products(left, right):
-        best.offer(some[rows], names, scores, own[rows])
+    names = np.arange(members.start, members.stop, dtype=np.int32)
+    right, squared = np.empty((len(names), len(centre) + 1), "f"), np.empty(len(names), "f")
+    _gather_around(points, names, centre, right, squared)
+    right *= -2
+    right[:, -1] = squared
+    step = max(_SCORES_AT_ONCE // len(names), 128)
+    left, own = np.empty((step, right.shape[1]), "f"), np.empty(step, "f")
+    scores = np.empty((step, len(names)), "f")
+    for start in range(0, len(some), step):
+        n = len(rows := some[start : start + step])
+        _gather_around(queries, rows, centre, left, own)
+        best.offer(rows, names, np.matmul(left[:n], right.T, out=scores[:n]), own)
 
 
-@compiled("f4[:, ::1], i4[::1], f4[::1], f4[:, ::1], f4[::1]")
+@compiled("f4[:, ::1], i4[::1], f4[::1], f4[:, ::1], f4[::1]", reorders_sums=True)
 def _gather_around(
     points: np.ndarray, rows: np.ndarray, centre: np.ndarray, found: np.ndarray, squared: np.ndarray
 ) -> None:
@@ -53,29 +159,9 @@ def _gather_around(
     for at in range(len(rows)):
         row, total = np.uint64(rows[at]), np.float32(0)
         for column in range(len(centre)):
-            found[at, column] = points[row, column] - centre[column]
-        for column in range(len(centre)):
-            total += found[at, column] ** 2
+            found[at, column] = value = points[row, column] - centre[column]
+            total += value * value
         found[at, len(centre)], squared[at] = 1, total
-
-
-def _search(
-    queries: np.ndarray,
-    probes: Lists,
-    apart: np.ndarray,
-    points: np.ndarray,
-    edges: np.ndarray,
-    k: int,
-) -> np.ndarray:
-    """`points` are sorted by bin, `edges` part the bins, and `apart` is between their centres."""
-    (bins, excess), best = probes, TopK(len(queries), k)
-    to_border = excess / np.maximum(2 * apart[bins[:, :1], bins], 1e-30)
-    for ranks in _ROUNDS:
-        asking, rank = np.nonzero(to_border[:, ranks] ** 2 <= np.abs(best.scores[:, -1:]))
-        for number, some in _by_bin(bins[:, ranks][asking, rank], asking.astype(np.int32)):
-            if edges[number] < edges[number + 1]:
-                _compare(best, queries, some, points, slice(edges[number], edges[number + 1]))
-    return best.index
 
 
 @compiled("i4[:, ::1], f4[:, ::1]")
@@ -100,20 +186,14 @@ def _add_reversed(index: np.ndarray, distance: np.ndarray) -> None:
                 index[target, place], distance[target, place] = source, length
 
 
-def ivf_neighbors(points: np.ndarray, k: int, effort: int, seed: int) -> Lists:
-    """Each list includes the point itself, and is padded with −1 if its bins held too few."""
-    points = for_a_loop(points, np.float32)
-    n_bins = max(len(points) // max(POINTS_IN_A_BIN, 2 * k), 1)
-    centres = kmeans(points[::_THINNING_FOR_CENTRES], n_bins, seed, rounds=4)
-    bins, excess = nearest_roughly(points, centres, PROBES * effort)
-    order = np.argsort(bins[:, 0], kind="stable").astype(np.int32)
-    edges = np.searchsorted(bins[order, 0], np.arange(len(centres) + 1))
-    apart, by_bin = cdist(centres, centres).astype(np.float32), points.take(order, axis=0)
-    lists, original = empty_lists(len(points), k), np.append(order, np.int32(-1))
-    for start in range(0, len(points), _QUERIES_AT_ONCE):
-        rows, queries = (values[start : start + _QUERIES_AT_ONCE] for values in (order, by_bin))
-        found = _search(queries, (bins[rows], excess[rows]), apart, by_bin, edges, k)
-        index, lists[1][rows] = measured(queries, by_bin, found)
-        lists[0][rows] = original[index]
-    _add_reversed(*lists)
-    return lists
+def ivf_neighbors(points: np.ndarray, k: int, effort: int, seed: int) -> tuple[np.ndarray, Lists]:
+    """An order of the points, and the lists among them in that order. Each includes its own point.
+
+    In that order near points follow one another, and so stay in the processor's cache.
+    """
+    file = InvertedFile.of(points, seed)
+    in_order = replace(file, members=np.arange(len(points), dtype=np.int32))
+    points = points.take(file.members, axis=0)
+    more = np.sqrt(max(len(points) / POINTS_FOR_THE_PROBES, 1))
+    _add_reversed(*(lists := in_order.search(points, points, k, effort * more)))
+    return file.members, lists

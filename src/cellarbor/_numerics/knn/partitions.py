@@ -1,5 +1,6 @@
-"""Approximate kNN in overlapping partitions: an IVF start, then NN-descent by pynndescent."""
+"""Approximate kNN in overlapping partitions: their plan, and NN-descent by pynndescent."""
 
+import threading
 import warnings
 from dataclasses import dataclass
 
@@ -9,15 +10,14 @@ from cellarbor._numerics.kmeans import kmeans
 from cellarbor._numerics.knn.brute_force import (
     Lists,
     keep_nearest,
-    merge_into,
     nearest,
     two_nearest_centres,
 )
-from cellarbor._numerics.knn.ivf import ivf_neighbors
-from cellarbor._numerics.knn.thresholds import CROSSINGS_COVERED, ENOUGH_RECALL, MOST_COPIED
+from cellarbor._numerics.knn.thresholds import CROSSINGS_COVERED, MOST_COPIED
 
 _CELLS_FOR_CROSSINGS = 4000
-_CELLS_FOR_RECALL = 200
+# Numba's default threading layer aborts the process if two threads enter it.
+_ONE_DESCENT = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -64,32 +64,21 @@ def plan_partitions(sample: np.ndarray, n_points: int, most_points: int, seed: i
     return plan
 
 
-def search_partition(
-    points: np.ndarray, k: int, effort: int, search: str, seed: int
-) -> tuple[Lists, bool]:
-    """Lists that include the point itself, and whether pynndescent ran. `search` is the setting."""
-    lists = ivf_neighbors(points, k, effort, seed)
-    short = np.flatnonzero(lists[0][:, -1] < 0)
-    if len(short):
-        merge_into(lists, short, nearest(points[short], points, k))
-    checked = np.random.default_rng(seed).integers(len(points), size=_CELLS_FOR_RECALL)
-    true = nearest(points[checked], points, k)[1]
-    # By distance, as either of two tied neighbours will do.
-    recall = (lists[1][checked, 1:] <= true[:, -1:]).mean()
-    if search == "pynndescent" or (search == "auto" and recall < ENOUGH_RECALL):
-        return descend(points, lists, effort, seed), True
-    return lists, False
+def load_descent(width: int) -> None:
+    """Before version 0.7, pynndescent compiles for about 25 s in each process that uses it."""
+    points = np.arange(8 * width, dtype=np.float32).reshape(8, width)
+    descend(points, nearest(points, points, 2), 1, 0)
 
 
 def descend(points: np.ndarray, start: Lists, effort: int, seed: int) -> Lists:
     """Improve the lists by NN-descent, which crosses the borders of the bins."""
-    from pynndescent import NNDescent  # late: the import takes seconds, and at first a minute
+    from pynndescent import NNDescent  # late: see load_descent
 
     k = start[0].shape[1]
     if len(points) <= k:
         return start
     # Another dtype, order or a read-only array would each be compiled for anew.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
+    with _ONE_DESCENT, warnings.catch_warnings(action="ignore", category=UserWarning):
         index, distance = NNDescent(
             np.array(points, np.float32, order="C"),
             n_neighbors=k,

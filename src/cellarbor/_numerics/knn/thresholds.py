@@ -1,9 +1,9 @@
 """The constants that shape the approximate search, each with its reason or source."""
 
 POINTS_IN_A_BIN = 300  # enough for a matrix product to run at full speed
-PROBES = 18  # bins a cell; see docs/performance.md for what recall is worth
+# Up to each rank, the share of a bin that a cell is compared with, from the bin's centre outward.
+# At equal cost this finds a third more true neighbours than whole bins do, in 50 noisy dimensions.
+PROBES = {1: 1, 4: 1, 12: 1 / 2, 40: 1 / 4}
+POINTS_FOR_THE_PROBES = 131_072  # among more, the ranks grow as the root of their number
 CROSSINGS_COVERED = 0.9  # of the edges across a border, by copying the cells beside it
 MOST_COPIED = 0.2  # bounds the extra work of those copies
-# Loading pynndescent costs each worker as much as probing a million cells, and above this
-# recall its descent gains the tree little: see docs/performance.md.
-ENOUGH_RECALL = 0.4

@@ -52,6 +52,10 @@ class TopK:
         self.scores = np.full((n_queries, k), np.inf, np.float32)
         self.index = np.full((n_queries, k), -1, np.int32)
 
+    def bars(self) -> np.ndarray:
+        """What a score must lie below to enter each list."""
+        return np.abs(self.scores[:, -1])
+
     def offer(
         self,
         queries: np.ndarray,
