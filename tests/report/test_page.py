@@ -145,3 +145,27 @@ def test_the_verdict_is_candid(ours, plain, words):
         pd.DataFrame(rows, columns=["score", "distance", "value", "low", "high", "null"])
     )
     assert words in " ".join([headline, *sentences])
+
+
+def test_the_headline_on_the_tree_goes_by_the_trees_own_score():
+    rows = [
+        ["triplet", name, v, v - 0.01, v + 0.01, 0.5] for name, v in (("hdd", 0.95), ("tree", 0.7))
+    ]
+    headline, sentences = verdict(
+        pd.DataFrame(rows, columns=["score", "distance", "value", "low", "high", "null"])
+    )
+    assert "agrees weakly" in headline
+    assert "70.0%" in sentences[1]
+
+
+def test_the_table_of_quality_has_each_samples_counts_and_says_what_was_not_looked_for(
+    ca, study, tmp_path
+):
+    text, _ = page_of(ca, study, tmp_path)
+    table = text.partition('id="sample-quality"')[2].partition("</table>")[0]
+    rows = [re.findall(r'value="(.*?)"', row) for row in table.split("<tr>")[2:]]
+    samples = ca.get.quality(study).eval("share = n_pass / n_barcodes")
+    expected = samples[["n_barcodes", "n_pass", "share"]]
+    np.testing.assert_allclose(np.array(rows, float)[:, :3], expected)
+    assert "dying cells were not looked for" in text
+    assert "mitochondrial" not in table

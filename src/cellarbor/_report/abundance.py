@@ -38,7 +38,7 @@ def with_interval(table: pd.DataFrame, column: str, scale: float = 1) -> list[st
 
 
 def share_only(table: pd.DataFrame) -> pd.DataFrame:
-    """The clades whose share changes, but not against the cells compared with; clearest first."""
+    """The clades whose share changes, but not against the steady cells; clearest first."""
     return table[table["depends_on_reference"] & ~table["selected"]].sort_values("q_against_all")
 
 

@@ -3,6 +3,7 @@
 import json
 import logging
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import jinja2
@@ -20,6 +21,7 @@ from cellarbor._report.explorer_data import explorer_data, gene_data
 from cellarbor._report.figures.text import shortened
 from cellarbor._report.genes import gene_table
 from cellarbor._report.names import branch_names, type_column, with_names
+from cellarbor._report.part import Part
 from cellarbor._report.parts.abundance import abundance_part
 from cellarbor._report.parts.audit import audit_part
 from cellarbor._report.parts.clades import clades_part
@@ -72,12 +74,14 @@ def write_report(
     names, colourings = branch_names(shown, types), Colourings(result)
     clades = with_names(clade_table(result), names)
     scores = scores_part(context, colourings, has_clades)
+    quality = quality_part(result, clades)
     page = (
-        clades_part(colourings, shown, clades)
+        Part(check=quality.check)  # first, as poor cells explain much of the rest
+        | clades_part(colourings, shown, clades)
         | names_part(colourings, names, types)
         | edits_part(result, clades)
         | comparison_part(context, result, names, earlier)
-        | quality_part(result, clades)
+        | replace(quality, check=[])
         | mapping_part(colourings, shown)
         | abundance_part(colourings, names)
         | de_part(result, names)

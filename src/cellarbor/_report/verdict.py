@@ -13,18 +13,21 @@ def verdict(scores: pd.DataFrame) -> tuple[str, list[str]]:
     """A headline, and the sentences that back it."""
     triplets = scores[scores["score"] == "triplet"].set_index("distance")
     ours = triplets.loc["hdd"]
-    if not ours["low"] > max(ours["null"], 0.5):
+    tree = triplets.loc["tree"] if "tree" in triplets.index else ours
+    if not tree["low"] > max(tree["null"], 0.5):
         headline = "The tree does not agree with your hierarchy better than chance."
     else:
         degree = (
-            "closely" if ours["value"] >= 0.9 else "largely" if ours["value"] >= 0.75 else "weakly"
+            "closely" if tree["value"] >= 0.9 else "largely" if tree["value"] >= 0.75 else "weakly"
         )
         headline = f"The tree, found without labels, agrees {degree} with your hierarchy."
     sentences = [
-        f"Given a cell and two others, HDD picks the one that is closer in your hierarchy "
-        f"{ours['value']:.1%} of the time (95% interval {ours['low']:.1%} to {ours['high']:.1%}). "
-        f"With shuffled labels it is {ours['null']:.1%}."
+        "Given a cell and two others, cellarbor's distance (HDD) picks the one that is closer in "
+        f"your hierarchy {ours['value']:.1%} of the time (95% interval {ours['low']:.1%} to "
+        f"{ours['high']:.1%}). With shuffled labels it is {ours['null']:.1%}."
     ]
+    if "tree" in triplets.index:
+        sentences.append(f"The tree that is built from HDD gives {tree['value']:.1%}.")
     if "embedding" in triplets.index:
         plain = triplets.loc["embedding", "value"]
         if plain < ours["low"]:
@@ -86,7 +89,7 @@ def health_rows(health: Health, reference: Mapping[str, Any] | None) -> list[tup
         ("Set aside by quality control", f"{health.n_set_aside or 0:,}"),
         ("Repeats of another cell", f"{health.n_duplicates:,}"),
         ("Components of the graph", f"{health.n_components:,}"),
-        ("Leaves of the tree", f"{health.n_leaves:,}"),
+        ("Leaves below the clades, not tested", f"{health.n_leaves:,}"),
     ]
     if health.recall is not None:
         search = f"{health.search} search, k = {health.k}, {health.metric}"

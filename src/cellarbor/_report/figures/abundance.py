@@ -103,7 +103,7 @@ def _draw_changes(ax: Axes, rows: pd.DataFrame) -> None:
     reach = 2 * rows["standard_error"]  # format 2 kept no interval
     low, high = (rows.get(f"log2_fold_change_{end}", change + s * reach) for end, s in _ENDS)
     ends = pd.concat([change.where(reach.notna()), low, high], axis=1)
-    _draw_intervals(ax, rows, ends, "log₂ fold change,\nagainst the cells compared with")
+    _draw_intervals(ax, rows, ends, "log₂ fold change,\nagainst the steady cells")
     names = [_row_name(str(clade), row) for clade, row in rows.iterrows()]
     ax.tick_params(labelright=True)
     ax.set_yticks(y, names, size=8, **PLAIN)
@@ -133,7 +133,7 @@ def draw_abundance(ax: Axes, table: pd.DataFrame) -> None:
         part.set_ylim(len(rows) - 0.4, -0.6)
     kinds = {"more": (MORE, MORE), "fewer": (FEWER, FEWER), NO_CHANGE: (FAINT, FAINT)}
     if "is_reference" in table:
-        kinds["no clear change, and compared with"] = FAINT, "white"
+        kinds["no clear change; taken as steady"] = FAINT, "white"
     handles = [Line2D([], [], marker="o", color=edge, mfc=face) for edge, face in kinds.values()]
     ax.legend(
         handles,

@@ -70,7 +70,7 @@ def draw_responses(
     reach = np.quantile(np.abs(np.nan_to_num(change)), 0.9) or 1
     mesh = ax.pcolormesh(change, cmap=colours.with_extremes(bad=NO_LABEL), vmin=-reach, vmax=reach)
     down, across = np.nonzero(q <= found.about["fdr"])
-    ax.scatter(across + 0.5, down + 0.5, s=4, color=INK, linewidths=0)
+    ax.scatter(across + 0.5, down + 0.5, s=16, color=INK, edgecolors="white", linewidths=0.6)
     parent, responses = ids.get_indexer_for(found.groups["parent"]), found.responses
     for gene, group in responses.loc[responses["gene"].isin(genes), ["gene", "group"]].to_numpy():
         if len(held := np.flatnonzero(under(parent, ids == group)[columns])):

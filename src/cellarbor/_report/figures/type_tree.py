@@ -142,7 +142,8 @@ def draw_type_tree(
         style: Any = {"color": ALERT, "weight": "bold"} if name in misplaced else {"color": INK}
         ax.text(0.08, row, shortened(name), va="center", size=8, **style, **PLAIN)
     ax.set_title(
-        "Types as the data arrange them\nNumbers: stability, %. Red: outside its group's branch",
+        "Types as the data arrange them\nNumbers: stability, %"
+        + ". Names in red: misplaced" * bool(misplaced),
         linespacing=LINE_SPACING,
         loc="left",
         size=10,

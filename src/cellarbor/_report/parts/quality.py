@@ -9,8 +9,8 @@ from cellarbor._report.part import Finding, Part
 
 _FACTS = {
     "molecules": ("Molecules", "{:,.0f} in the median cell"),
-    "genes": ("Genes", "{:,.0f}"),
-    "mito_share": ("Mito. share", "{:.1%}"),
+    "genes": ("Genes", "{:,.0f} in the median cell"),
+    "mito_share": ("Mito. share", "{:.1%} in the median cell"),
 }
 _MOST_ROWS = 2000
 
@@ -22,6 +22,7 @@ def quality_part(result: Result, clades: pd.DataFrame) -> Part:
     kinds = quality.qc_thresholds(result) if set_aside else pd.DataFrame()
     section = {
         "set_aside": set_aside,
+        "has_mito": bool("mito_share" in samples and samples["mito_share"].notna().any()),
         "reasons": {
             name: words for name, words in quality.SET_ASIDE.items() if samples[name].any()
         },

@@ -59,18 +59,20 @@ class Details {
 
   makeUpTable(colouring, clade, most) {
     const [at, rows, mean] = [colourings.indexOf(colouring), makeUp(colouring, clade), colouring.means?.[clade]];
+    // The root holds all of every label.
+    const headings = clade === ROOT ? ["Label", "Cells", "of all"] : ["Label", "Cells", "of the clade", "of the label"];
     const cellsOf = ({ label, count }) => [
       [swatch(colouring.colours[label]), colouring.names[label]],
       datum(count),
       shareOf(count, clades.cells[clade]),
       shareOf(count, countOf(colouring, ROOT, label)),
-    ];
+    ].slice(0, headings.length);
     const isSought = ({ label }) => this.state.pick?.terms.some((term) => term[0] === at && term[1] === label);
     const options = { most, isSought, attributes: { "data-colouring": colouring.title } };
     const items = colouring.means ? rows.toSorted((a, b) => a.label - b.label) : rows;
     return [
       rows.length > 0 && html("h3", {}, colouring.title, Number.isFinite(mean) && `: mean ${roughly(mean)}`),
-      ...this.table(`labels-${at}`, ["Label", "Cells", "of the clade", "of the label"], items, cellsOf, options),
+      ...this.table(`labels-${at}`, headings, items, cellsOf, options),
     ];
   }
 

@@ -124,9 +124,10 @@ class Tree {
   }
 
   lines(isGraded) {
+    const toBar = (clade) => (this.hasBar && isNarrowest(clade) ? 9 : 0);
     const elbows = this.shown
       .filter((clade) => clade !== ROOT && Boolean(clades.isGraded[clade]) === isGraded)
-      .map((clade) => `M${this.at(clades.parent[clade])}V${this.at(clade)[1]}H${this.at(clade)[0]}`);
+      .map((clade) => `M${this.at(clades.parent[clade])}V${this.at(clade)[1]}H${this.at(clade)[0] + toBar(clade)}`);
     return svg("path", { d: elbows.join(""), fill: "none", stroke: INK, "stroke-dasharray": isGraded ? "3 2" : undefined });
   }
 
