@@ -37,14 +37,21 @@ def test_the_tutorial_runs_and_finds_what_it_says(ca, cli, tmp_path, monkeypatch
         assert not picture or (plt.get_fignums() and (ROOT / "docs" / picture).exists())
         plt.close("all")
     adata, later, change = names["adata"], names["later"], names["change"]
-    assert set(adata.obs["cell_type"]) == set(names["markers"])
+    assert set(adata.obs["cell_type"]) == {"T", "NK", "B", "Monocyte", "Dendritic"}
     samples = ca.get.quality(adata)
     assert samples["n_pass"].between(385, 420).all()  # of 400 cells among 536 barcodes
     assert (samples[["n_empty_droplet", "n_dying", "n_doublet"]].mean() > [78, 28, 15]).all()
     assert list(change["name"][change["selected"]]) == ["NK"]
+    name = ca.get.clades(adata)["name"].fillna("all")
+    assert dict(zip(names["clearest"]["gene"], name[names["clearest"]["group"]], strict=True)) == (
+        dict.fromkeys(["IRF7", "ISG20", "LY6E"], "all")
+        | dict.fromkeys(["NFKBIA", "SOD2"], "Myeloid")
+    )
+    assert ca.get.clades(adata, key="branch")["is_narrowest"].sum() == 2
+    assert "PRSS57" in ca.get.unknown(later)["name"]["U1"]
     assert list(ca.get.unknown(later).index) == ["U1"]
-    assert 0.07 < later.obs["hdd_label"].isna().mean() < 0.16
-    assert list(names["audit"].covering["label"]) == ["T"]
+    assert 0.07 < later.obs["hdd_label"][later.obs["hdd_qc"] == "pass"].isna().mean() < 0.16
+    assert list(names["audit"].covering["label"]) == ["APC"]
     assert (tmp_path / "atlas.html").stat().st_size < 10_000_000
     assert "need a new folder" in cli("demo", "--practice", "-o", "samples", code=1)
 
@@ -55,7 +62,7 @@ def test_every_link_in_the_manual_leads_somewhere():
         return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
     broken = []
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+    for page in (*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")):
         for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors(target)):

@@ -31,6 +31,10 @@ _SAMPLES = {
     **{f"treated{number}": _TREATED for number in range(1, 5)},
     "later": _SHARES.mask(_SHARES.index == "CD34+", 0.12),
 }
+# Besides more NK cells, the treatment triples some genes in all cells, and some in myeloid ones.
+_RESPONSE = 3
+_RISE_IN_ALL = ["IRF7", "ISG20", "LY6E"]
+_RISE_IN_MYELOID = ["CD14+ Monocyte", "Dendritic"], ["NFKBIA", "SOD2"]
 _CELLS_IN_A_SAMPLE = 400
 _USUAL_DEPTH = 700
 _MITOCHONDRIAL = ["MT-ATP6", "MT-CO1", "MT-CO2", "MT-CO3", "MT-CYB", "MT-ND1", "MT-ND2", "MT-ND4"]
@@ -68,8 +72,13 @@ def write_practice_samples(folder: Path) -> list[str]:
     means = np.expm1(cells.to_df()).groupby(cells.obs["bulk_labels"], observed=True).mean()
     for gene in _MITOCHONDRIAL:  # the bundled genes have only one of them
         means[gene] = means.sum(axis=1) * _MITO_SHARE / len(_MITOCHONDRIAL)
+    means = means.astype(float)
+    treated = means.copy()
+    treated[_RISE_IN_ALL] *= _RESPONSE
+    treated.loc[_RISE_IN_MYELOID] *= _RESPONSE
     with written_aside(folder) as aside:
         for name, shares in _SAMPLES.items():
             matrix_folder = aside / name / "outs" / "filtered_feature_bc_matrix"
-            _write_sample(matrix_folder, _counts(means.astype(float), shares, rng), means.columns)
+            own = treated if name.startswith("treated") else means
+            _write_sample(matrix_folder, _counts(own, shares, rng), means.columns)
     return list(_SAMPLES)

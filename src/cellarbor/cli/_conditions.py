@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 design = together(
     click.option("--sample", metavar="COL", required=True, help="The obs column of samples."),
     click.option("--condition", metavar="COL", required=True, help="Groups, or a number."),
-    click.option("--control", metavar="VALUE", help="The baseline; by default the first value."),
+    click.option("--control", metavar="VALUE", help="The control; by default the first value."),
     click.option("--case", metavar="VALUE", help="Compare only this value with the control."),
     click.option("--paired", metavar="COL", help="Compare within this column, such as the donor."),
     click.option("--donor", metavar="COL", help="Whose samples they are, if some gave several."),

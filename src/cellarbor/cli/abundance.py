@@ -11,7 +11,7 @@ from cellarbor.cli import _conditions, _options
 @click.command("abundance", short_help="Find the clades that grow or shrink with a condition.")
 @_options.result_file
 @_conditions.design
-@click.option("--relative-to", metavar="CLADE,...", help="Clades that are known not to change.")
+@click.option("--relative-to", metavar="CLADE,...", help="Clades that you know to be steady.")
 @click.option(
     "-o",
     "--output",

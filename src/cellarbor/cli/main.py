@@ -40,8 +40,8 @@ def cellarbor() -> None:
     \b
     Try it on 700 bundled blood cells:
         cellarbor demo
-    Then on your own file, scored against two annotation columns, coarse to fine:
-        cellarbor run atlas.h5ad -o tree.h5ad --levels class,subclass
+    Then on your own samples, from Cell Ranger's folders or from AnnData files:
+        cellarbor run lane*/outs -o tree.h5ad --qc --integrate sample --report tree.html
 
     Each command has its own --help.
     """

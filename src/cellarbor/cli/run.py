@@ -5,7 +5,7 @@ import click
 from cellarbor.cli._options import request_from, run_options
 
 
-@click.command("run", short_help="Find the hierarchy in an AnnData file, and score it.")
+@click.command("run", short_help="Find the tree of cell types in your samples.")
 @run_options()
 def command(**options: Any) -> None:
     """Find the hierarchy of the cells in INPUT, and write them with it to OUTPUT.
@@ -15,7 +15,7 @@ def command(**options: Any) -> None:
 
     \b
     From Cell Ranger's folders, with empty droplets, dying cells and doublets set aside:
-        cellarbor run lane*/outs -o tree.h5ad --qc
+        cellarbor run lane*/outs -o tree.h5ad --qc --integrate sample
     From counts, scored against two annotation columns:
         cellarbor run atlas.h5ad -o tree.h5ad --levels class,subclass
     From an integrated embedding, against the Cell Ontology, with a report:
