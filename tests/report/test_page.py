@@ -169,3 +169,12 @@ def test_the_table_of_quality_has_each_samples_counts_and_says_what_was_not_look
     np.testing.assert_allclose(np.array(rows, float)[:, :3], expected)
     assert "dying cells were not looked for" in text
     assert "mitochondrial" not in table
+
+
+def test_of_many_cells_those_drawn_still_show_every_rare_group(monkeypatch):
+    monkeypatch.setattr("cellarbor._report.disk_view._MOST_CELLS_RANKED", 1000)
+    tips, labels = np.repeat([-1, 0, 1, 2], [50, 40_000, 400, 1]), np.zeros(40_451, np.int8)
+    labels[[3, 77]] = 1
+    cells = cells_to_draw(tips, [labels], 221)
+    assert np.bincount(tips[cells]).tolist() == [200, 20, 1]
+    assert 77 in cells

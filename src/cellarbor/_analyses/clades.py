@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cellarbor._analyses.naming.pipeline import stored_names
+from cellarbor._analyses.naming.pipeline import cells_by_label, stored_names
 from cellarbor._errors import InputError
 from cellarbor._io.additions import ExtendedDataset
 from cellarbor._io.columns import labels_in
@@ -17,6 +17,9 @@ from cellarbor._model.quality import USUAL_SAMPLE_COLUMN, clade_figures, poor_cl
 from cellarbor._model.result import Result, top_genes
 from cellarbor._model.storage import model_fields
 from cellarbor._model.tree import MAIN_BRANCHES
+from cellarbor._numerics.counting import (
+    sizes_of,
+)
 
 logger = logging.getLogger("cellarbor")
 
@@ -41,7 +44,7 @@ def with_clades(result: Result) -> Result:
             first, second = tree.linkage[node - tree.n_leaves, :2].astype(int)
             pending += [(f"{name}2", second), (f"{name}1", first)]
     ids, nodes = np.array([name for name, _ in rows], object), np.array([node for _, node in rows])
-    sizes = np.bincount(result.leaves[result.leaves >= 0], minlength=tree.n_leaves)
+    sizes = sizes_of(result.leaves, tree.n_leaves)
     unknown = np.full(len(rows), np.nan)
     clades = Clades(
         ids, nodes, np.full(len(rows), NOT_TESTED, object), unknown, unknown, of_leaf, sizes
@@ -55,7 +58,7 @@ def clade_table(result: Result, sample: str | None = None) -> pd.DataFrame:
     clades, tips = result.clades, result.tips
     columns = {
         "parent": np.append(clades.ids, [None])[clades.parent],  # type: ignore[arg-type]
-        "n_cells": clades.summed_up(np.bincount(tips[tips >= 0], minlength=len(clades))),
+        "n_cells": clades.summed_up(sizes_of(tips, len(clades))),
         "verdict": clades.verdict,
         "support": clades.support,
         "effect": clades.effect,
@@ -78,10 +81,9 @@ def clade_table(result: Result, sample: str | None = None) -> pd.DataFrame:
         table["quality"] = poor_clades(result)["reason"].reindex(table.index, fill_value="pass")
     if sample := sample or sample_column(result):
         samples = labels_in(result.dataset, sample)
-        known, n_samples = (tips >= 0) & (samples.codes >= 0), max(len(samples.categories), 1)
-        pairs = tips[known].astype(np.int64) * n_samples + samples.codes[known]
-        counts = np.bincount(pairs, minlength=len(clades) * n_samples).reshape(len(clades), -1)
-        counts = clades.summed_up(counts)
+        counts = cells_by_label(clades, tips, samples.codes, max(len(samples.categories), 1))[
+            :, :-1
+        ]
         table["n_samples"] = np.count_nonzero(counts, axis=1)
         table["largest_sample_share"] = counts.max(axis=1) / np.maximum(counts.sum(axis=1), 1)
     if result.has(fields.MIXING):

@@ -1,7 +1,8 @@
 """The embeddings that analyses read beside the distance."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,11 @@ from cellarbor._io.matrix import Block, Matrix, Readers, dense, readers
 from cellarbor._model import fields
 from cellarbor._model.metric import searchable, settle_metric
 from cellarbor._model.result import Result
+from cellarbor._numerics.counting import (
+    sizes_of,
+)
+
+_SUMS_HELD = 128
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,14 @@ def plain_embedding(result: Result) -> Embedding | None:
     return Embedding("embedding", result.dataset.matrix(source), str(result.model.health.metric))
 
 
+def summed_tasks(context: Context, label: str, func: Callable, tasks: list[tuple]) -> Any:
+    """The sum of the tasks' results, of which the driver holds a bounded number."""
+    total = 0
+    for some in row_blocks(len(tasks), _SUMS_HELD):
+        total = sum(context.map(label, func, tasks[some]), total)
+    return total
+
+
 def _leaf_sums(pieces: Readers, leaves: np.ndarray, n_leaves: int, metric: str) -> np.ndarray:
     def finite_points(piece: Block) -> np.ndarray:
         return np.nan_to_num(searchable(piece, metric), posinf=0, neginf=0)
@@ -63,5 +77,5 @@ def leaf_means(context: Context, embedding: Embedding, result: Result) -> np.nda
         (readers(embedding.matrix, rows), leaves[rows], n_leaves, embedding.metric)
         for rows in row_blocks(len(leaves))
     ]
-    sizes = np.bincount(leaves + 1, minlength=n_leaves + 1)[1:, None]
-    return sum(context.map("averaging leaves", _leaf_sums, tasks)) / np.maximum(sizes, 1)
+    sizes = sizes_of(leaves, n_leaves)[:, None]
+    return summed_tasks(context, "averaging leaves", _leaf_sums, tasks) / np.maximum(sizes, 1)

@@ -22,6 +22,10 @@ from cellarbor._model import fields
 from cellarbor._model.config import ReferenceConfig
 from cellarbor._model.result import Result
 from cellarbor._model.storage import result_keys
+from cellarbor._numerics.counting import (
+    code_type,
+    combinations,
+)
 from cellarbor._numerics.metrics.scoring import Level, Truth
 
 logger = logging.getLogger("cellarbor")
@@ -66,6 +70,12 @@ class Reference:
     def _ancestry(self) -> tuple[np.ndarray, sp.csr_matrix]:
         ancestors, down = self.hierarchy.ancestry(self.type_nodes.tolist())
         return ancestors, sp.csr_matrix(np.isfinite(down), dtype=np.int32)
+
+    def types_in(self, result: Result) -> np.ndarray:
+        """With −1 for the cells that the run excluded."""
+        types = self.types.astype(code_type(len(self.type_nodes)))
+        types[result.nodes < 0] = -1
+        return types
 
     def level_name(self, depth: int) -> str:
         return self.level_names.get(depth, f"depth_{depth}")
@@ -173,15 +183,15 @@ def _check_count(n_types: int, column: str) -> None:
 
 def from_levels(dataset: Dataset, levels: Sequence[str]) -> Reference:
     """A branch may end early. But where others go deeper, an empty level is a missing label."""
-    paths: list[tuple[str, ...]] = [()]
-    path_of_cell, sizes = np.zeros(dataset.n_obs, np.int64), []
+    columns, sizes = [], []
     for level in levels:
-        labels = _held_out(dataset, level)
-        names = [GAP, *labels.categories]
-        path_of_cell, pairs = pd.factorize(path_of_cell * len(names) + labels.codes + 1, sort=True)
-        _check_count(len(pairs), level)
-        paths = [(*paths[pair // len(names)], names[pair % len(names)]) for pair in pairs]
-        sizes.append(len(names) - 1)
+        columns.append(_held_out(dataset, level))
+        sizes.append(len(columns[-1].categories))
+        _check_count(sizes[-1], level)
+    path_of_cell, first = combinations(labels.codes for labels in columns)
+    _check_count(len(first), levels[-1])
+    names = (np.array([*c.categories, GAP], object)[c.codes[first]] for c in columns)
+    paths: list[tuple[str, ...]] = list(zip(*names, strict=True))
     if sizes[0] > sizes[-1] > 1 and sizes == sorted(sizes, reverse=True):
         logger.warning("levels go from coarse to fine, but these have %s labels", sizes)
     for at, path in enumerate(paths):

@@ -8,6 +8,9 @@ from cellarbor._analyses.naming.pipeline import OWN_MARKERS, stored_names
 from cellarbor._model import fields
 from cellarbor._model.clades import Clades
 from cellarbor._model.result import Result
+from cellarbor._numerics.counting import (
+    recoded,
+)
 
 _MARKERS_LISTED = 10
 
@@ -62,7 +65,7 @@ def level_columns(result: Result, named: bool = False) -> dict[str, pd.Categoric
         # A mapped cell that stopped at a broader clade has none of the finer ones.
         is_known = clades.is_tip[current] | (level[current] == number)
         used = np.unique(current[is_known])
-        codes = np.append(np.where(is_known, np.searchsorted(used, current), -1), -1)[result.tips]
+        codes = recoded(result.tips, np.where(is_known, np.searchsorted(used, current), -1))
         column = pd.Categorical.from_codes(codes, pd.Index(labels[used], dtype=object))
         columns[fields.LEVEL.name(result.key, number)] = column
     return dict(reversed(columns.items()))

@@ -9,6 +9,12 @@ import pandas as pd
 from cellarbor._engine.context import Context
 from cellarbor._io.blocks import block_rows_for
 from cellarbor._io.matrix import Matrix, rows_read_at_once, spans, stack
+from cellarbor._numerics.counting import (
+    sizes_of,
+    thinned,
+)
+
+_MOST_CELLS_RANKED = 2**22
 
 
 def sample_positions(n_rows: int, size: int, seed: int) -> np.ndarray:
@@ -28,16 +34,21 @@ def fetch(context: Context, matrix: Matrix, positions: np.ndarray, wide: bool = 
     return rows if np.array_equal(distinct, positions) else rows[inverse]
 
 
+def _equal_share(sizes: np.ndarray, total: int) -> float:
+    """The cap on each type at which they add up to `total`."""
+    sizes = np.sort(sizes)
+    return float(((total - np.cumsum(sizes) + sizes) / np.arange(len(sizes), 0, -1)).max())
+
+
 def balanced_sample(types: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Positions in random order: as equally many of each type as the types' sizes allow."""
-    share = np.minimum(
-        4 * size / np.count_nonzero(np.bincount(types)) / np.bincount(types)[types], 1
-    )
-    pool = (
-        np.arange(len(types))
-        if len(types) < 100 * size
-        else np.flatnonzero(rng.random(len(types)) < share)
-    )
-    pool = rng.permutation(pool)
+    """Positions in random order: as equally many of each type as the types' sizes allow.
+
+    Cells of type −1 are left out.
+    """
+    sizes, is_drawn = sizes_of(types), types >= 0
+    if sizes.sum() >= min(100 * size, _MOST_CELLS_RANKED):
+        enough = max(4 * size / np.count_nonzero(sizes), 1.25 * _equal_share(sizes, size))
+        is_drawn = thinned(types, enough / np.maximum(sizes, 1), rng)
+    pool = rng.permutation(np.flatnonzero(is_drawn))
     turn = pd.Series(types[pool]).groupby(types[pool]).cumcount().to_numpy()
     return rng.permutation(pool[np.argsort(turn, kind="stable")[:size]])

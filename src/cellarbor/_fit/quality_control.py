@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cellarbor._engine.context import Context
-from cellarbor._engine.sampling import fetch, sample_positions
+from cellarbor._engine.sampling import fetch
 from cellarbor._errors import InputError
 from cellarbor._fit.embedding.survey import open_source
 from cellarbor._fit.mitochondria import check_mito_genes
@@ -38,6 +38,10 @@ from cellarbor._model.config import QC_LIMITS, Config, limits_by_sample
 from cellarbor._model.profiles import Profiles
 from cellarbor._model.quality import ONE_SAMPLE, samples_of, some_names
 from cellarbor._model.selection import FEWEST_CELLS, source_key
+from cellarbor._numerics.counting import (
+    sample_of,
+    sizes_of,
+)
 from cellarbor._numerics.quality import thresholds
 from cellarbor._numerics.quality.screening import PASS, REASONS
 
@@ -97,7 +101,7 @@ def _counts(context: Context, dataset: Dataset, config: Config, source: Source |
 
 
 def _say_what_was_done(samples: pd.Categorical, config: Config, found: Screening) -> None:
-    n_barcodes, table = np.bincount(found.reason, minlength=len(REASONS)), found.thresholds
+    n_barcodes, table = sizes_of(found.reason, len(REASONS)), found.thresholds
     aside = ", ".join(f"{why} {n:,}" for why, n in zip(REASONS, n_barcodes, strict=True) if n)
     if n_barcodes[PASS] < FEWEST_CELLS <= len(found.reason) or not n_barcodes[PASS]:
         raise InputError(f"too few cells pass --qc ({aside}); check its limits, and the input")
@@ -146,8 +150,7 @@ def passing(context: Context, source: Source, screening: Screening | None, seed:
     chosen, survey = source.chosen & (screening.reason == PASS), source.survey
     if 2 * chosen[survey.sampled].sum() < source.chosen[survey.sampled].sum() and chosen.any():
         # The first pass drew its sample from the barcodes, of which too few were cells.
-        cells = np.flatnonzero(chosen)
-        cells = cells[sample_positions(len(cells), len(survey.sampled), seed)]
+        cells = np.sort(sample_of(chosen, len(survey.sampled), np.random.default_rng(seed)))
         sample = canonical(fetch(context, source.matrix, cells, wide=True))
         survey = replace(survey, sampled=cells, sample=sample)
     return replace(source, chosen=chosen, survey=survey)

@@ -1,6 +1,6 @@
 """The fields that a task adds to a data set, and the data set with them added."""
 
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -125,6 +125,9 @@ class ExtendedDataset(Dataset):
 
     def obs_names(self) -> pd.Index:
         return self.base.obs_names()
+
+    def names_by_stretch(self) -> Iterator[tuple[slice, pd.Index]]:
+        return self.base.names_by_stretch()
 
     def var(self, matrix: str = "X") -> pd.DataFrame:
         return self.base.var(matrix)

@@ -4,25 +4,44 @@ import numpy as np
 import pandas as pd
 
 from cellarbor._io.dataset import Dataset
+from cellarbor._numerics.counting import (
+    recoded,
+    sizes_of,
+)
 
 _NO_LABEL = ("", "nan", "NaN", "NA", "N/A", "<NA>")
 
 
+def without_unused(values: pd.Categorical) -> pd.Categorical:
+    """As pandas' `remove_unused_categories`, which takes 25 bytes a cell."""
+    is_used = sizes_of(values.codes, len(values.categories)) > 0
+    codes = recoded(values.codes, np.cumsum(is_used) - 1)
+    return pd.Categorical.from_codes(codes, values.categories[is_used], values.ordered)
+
+
+def codes_of(column: pd.Series) -> np.ndarray:
+    """Equal for equal values of any type, and −1 for a missing one."""
+    is_coded = isinstance(column.dtype, pd.CategoricalDtype)
+    return column.array.codes if is_coded else pd.factorize(column)[0]
+
+
 def as_categories(column: pd.Series) -> pd.Categorical:
     """The values that occur, as text. A whole number reads the same from a float column."""
-    values = pd.Categorical(column).remove_unused_categories()
+    values = without_unused(pd.Categorical(column))
     names = [
         str(int(v)) if isinstance(v, float) and v.is_integer() else str(v).strip()
         for v in values.categories
     ]
     position, distinct = pd.factorize(np.array(names, object))
-    return pd.Categorical.from_codes(np.append(position, -1)[values.codes], distinct)
+    return pd.Categorical.from_codes(recoded(values.codes, position), distinct)
 
 
 def labels_in(dataset: Dataset, column: str) -> pd.Categorical:
     labels = as_categories(dataset.column(column))
-    labels = labels.remove_categories([name for name in _NO_LABEL if name in labels.categories])
-    return labels.copy()  # pandas 3 may give codes that cannot be written to
+    is_label = ~labels.categories.isin(_NO_LABEL)
+    codes = recoded(labels.codes, np.where(is_label, np.cumsum(is_label) - 1, -1))
+    # A copy, as pandas 3 may give codes that cannot be written to.
+    return pd.Categorical.from_codes(codes, labels.categories[is_label]).copy()
 
 
 def as_stored(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """The `Dataset` interface to cells in a file or in memory, and its form for an AnnData."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,9 @@ import pandas as pd
 
 from cellarbor._errors import InputError
 from cellarbor._io.matrix import HeldMatrix, Matrix
+from cellarbor._numerics.counting import (
+    stretches,
+)
 
 _NAMES_LISTED = 40
 
@@ -59,6 +62,11 @@ class Dataset:
 
     def obs_names(self) -> pd.Index:
         raise NotImplementedError
+
+    def names_by_stretch(self) -> Iterator[tuple[slice, pd.Index]]:
+        """The cells' names, of which each takes about 100 bytes, some at a time."""
+        names = self.obs_names()
+        return ((rows, names[rows]) for rows in stretches(self.n_obs))
 
     def var_names(self, matrix: str = "X") -> pd.Index:
         return self.var(matrix).index

@@ -10,6 +10,10 @@ import pandas as pd
 
 from cellarbor._errors import InputError
 from cellarbor._io.fingerprints import array_key, fingerprint
+from cellarbor._numerics.counting import (
+    recoded,
+    sizes_of,
+)
 
 ROOT = "C"
 """A clade's two parts add a digit to its ID: 1 for the larger, 2 for the smaller."""
@@ -130,9 +134,8 @@ class Clades:
 
     def column(self, tips: np.ndarray) -> pd.Categorical:
         """Its categories are the narrowest clades, and any broader ones that cells stop at."""
-        is_used = self.is_tip | (np.bincount(tips[tips >= 0], minlength=len(self)) > 0)
-        code = np.append(np.cumsum(is_used) - 1, -1)
-        return pd.Categorical.from_codes(code[tips], self.index[is_used])
+        is_used = self.is_tip | (sizes_of(tips, len(self)) > 0)
+        return pd.Categorical.from_codes(recoded(tips, np.cumsum(is_used) - 1), self.index[is_used])
 
 
 def one_named(clade: str, names: np.ndarray, ids: np.ndarray) -> int | None:

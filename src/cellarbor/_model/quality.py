@@ -1,6 +1,6 @@
 """The samples that quality is judged in, and each clade's quality from what its cells store."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,11 @@ from cellarbor._model.clades import Clades
 from cellarbor._model.config import Config
 from cellarbor._model.result import Result
 from cellarbor._model.selection import MOST_BATCHES, batch_column
+from cellarbor._numerics.counting import (
+    by_code,
+    cross_counts,
+    recoded,
+)
 
 ONE_SAMPLE = "all"
 POOR_CLADES = {"empty droplet": "empty droplets", "dying": "dying cells", "doublet": "doublets"}
@@ -52,9 +57,8 @@ def samples_of(dataset: Dataset, config: Config) -> pd.Categorical:
 
 
 def cells_by_sample(samples: pd.Categorical) -> dict[str, np.ndarray]:
-    order = np.argsort(samples.codes, kind="stable").astype(np.int32)
-    ends = np.cumsum(np.bincount(samples.codes, minlength=len(samples.categories)))
-    return dict(zip(samples.categories, np.split(order, ends[:-1]), strict=True))
+    order, starts = by_code(samples.codes, len(samples.categories))
+    return dict(zip(samples.categories, np.split(order, starts[1:-1]), strict=True))
 
 
 def some_names(names: Iterable[object]) -> str:
@@ -63,21 +67,24 @@ def some_names(names: Iterable[object]) -> str:
     return ", ".join(listed[:_LISTED]) + more
 
 
-def clade_medians(clades: Clades, tips: np.ndarray, columns: Sequence[np.ndarray]) -> np.ndarray:
+def clade_medians(clades: Clades, tips: np.ndarray, columns: Iterable[np.ndarray]) -> np.ndarray:
     """Columns × clades; NaN without cells. A large clade's is of evenly spaced cells."""
-    order = np.argsort(tips, kind="stable")
-    starts = np.cumsum(np.bincount(tips + 1, minlength=len(clades) + 1))
-    found = np.full((len(columns), len(clades)), np.nan)
-    for clade, (start, stop) in enumerate(zip(starts, starts[clades.end], strict=False)):
-        if len(cells := order[start : stop : (stop - start) // _CELLS_FOR_A_MEDIAN + 1]):
-            found[:, clade] = [np.median(values[cells].astype(float)) for values in columns]
-    return found
+    order, starts = by_code(tips, len(clades))
+    ranges = zip(starts, starts[clades.end], strict=False)
+    cells = [
+        order[start : stop : (stop - start) // _CELLS_FOR_A_MEDIAN + 1] for start, stop in ranges
+    ]
+
+    def medians(values: np.ndarray) -> list:
+        return [np.median(values[own].astype(float)) if len(own) else np.nan for own in cells]
+
+    return np.array(list(map(medians, columns)))
 
 
 def clade_figures(result: Result) -> pd.DataFrame:
     """The median molecules, genes and mitochondrial share, where the run stored them."""
     held = {name: field.name(result.key) for name, field in FIGURES.items() if result.has(field)}
-    columns = [result.dataset.column(name).to_numpy(np.float32) for name in held.values()]
+    columns = (result.dataset.column(name).to_numpy(np.float32) for name in held.values())
     medians = clade_medians(result.clades, result.tips, columns) if held else np.empty(0)
     return pd.DataFrame(dict(zip(held, medians, strict=True)), result.clades.index)
 
@@ -88,9 +95,8 @@ def poor_clades(result: Result) -> pd.DataFrame:
     counts = np.zeros((len(clades), len(reasons) + 1), int)
     if result.has(fields.SUSPECT):
         column = pd.Categorical(result.dataset.column(fields.SUSPECT.name(result.key)))
-        codes = np.append(pd.Index(reasons).get_indexer(column.categories), -1)[column.codes] + 1
-        pairs = (result.tips.astype(np.int64) * counts.shape[1] + codes)[result.tips >= 0]
-        counts = clades.summed_up(np.bincount(pairs, minlength=counts.size).reshape(counts.shape))
+        codes = recoded(column.codes, pd.Index(reasons).get_indexer(column.categories)) + 1
+        counts = clades.summed_up(cross_counts(result.tips, codes, counts.shape).toarray())
     share = counts[:, 1:].sum(axis=1) / np.maximum(counts.sum(axis=1), 1)
     reason = reasons[counts[:, 1:].argmax(axis=1)]
     names = pd.Series([POOR_CLADES[word] for word in reason], clades.index, object)

@@ -19,6 +19,11 @@ from cellarbor._model.fields import Field
 from cellarbor._model.model import Model
 from cellarbor._model.storage import format_version, read_model
 from cellarbor._model.tree import Tree
+from cellarbor._numerics.counting import (
+    code_type,
+    is_first,
+    stretches,
+)
 from cellarbor._numerics.diffusion.scales import CellState
 
 logger = logging.getLogger("cellarbor")
@@ -123,18 +128,20 @@ class Result:
         return health.n_cells - health.n_outside - health.n_empty - health.n_duplicates
 
     def _nodes_among(self, queries: Queries) -> np.ndarray:
-        stored, tags = self.matrix(fields.NODE).read(slice(0, self.dataset.n_obs)).T
-        nodes, first = stored.astype(np.int32), self.n_run_nodes
-        foreign = np.count_nonzero(~np.isin(tags, [run_tag(self.model.run), *queries]))
+        matrix, nodes = self.matrix(fields.NODE), np.empty(self.dataset.n_obs, np.int32)
+        firsts = self.n_run_nodes + np.cumsum([0, *(q.step.shape[0] for q in queries.values())])
+        foreign = 0
+        for rows in stretches(len(nodes)):
+            nodes[rows], tags = matrix.read(rows).T
+            foreign += int(np.isin(tags, [run_tag(self.model.run), *queries], invert=True).sum())
+            for tag, first in zip(queries, firsts, strict=False):
+                nodes[rows][(tags == tag) & (nodes[rows] >= 0)] += first
         if foreign:
             raise InputError(
                 f"{foreign:,} cells do not come from the run described in uns[{self.key!r}]; "
                 "results of separate runs cannot be joined, so run cellarbor on the joined data. "
                 "If they were mapped onto this run, join them with uns_merge='first'"
             )
-        for tag, states in queries.items():
-            nodes[(tags == tag) & (nodes >= 0)] += first
-            first += states.step.shape[0]
         if self.has(fields.EDITS):  # a dropped cell keeps its stored node, for an undoing
             nodes[self.dataset.column(fields.LEAF.name(self.key)).to_numpy() < 0] = -1
         return nodes
@@ -147,6 +154,10 @@ class Result:
     def is_mapped(self) -> np.ndarray:
         """Which cells were placed on the tree after the run, and equal none of its cells."""
         return self.nodes >= self.n_run_nodes
+
+    def one_of_each_node(self, among: np.ndarray) -> np.ndarray:
+        """A mask of these cells without their later copies, and without excluded ones."""
+        return is_first(np.where(among, self.nodes, np.int32(-1)))
 
     @cached_property
     def leaves(self) -> np.ndarray:
@@ -207,7 +218,8 @@ class Result:
             return None
         ids = pd.Categorical(self.dataset.column(fields.CLADE.name(self.key)))
         found = self.clades.index.get_indexer(ids.categories)
-        return np.append(np.where(found < 0, -2, found), -1).astype(np.int32)[ids.codes]
+        of_code = np.append(np.where(found < 0, -2, found), -1)
+        return of_code.astype(code_type(len(self.clades)))[ids.codes]
 
     def n_changed_by_hand(self, tips: np.ndarray) -> int:
         written = self._written_clades()

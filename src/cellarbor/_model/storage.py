@@ -8,6 +8,7 @@ import pandas as pd
 
 from cellarbor._errors import InputError
 from cellarbor._io.additions import Additions, Streamed
+from cellarbor._io.columns import codes_of
 from cellarbor._io.dataset import Dataset
 from cellarbor._model import fields
 from cellarbor._model.clades import Clades
@@ -16,6 +17,9 @@ from cellarbor._model.model import Model
 from cellarbor._model.transform import Transform
 from cellarbor._model.tree import Tree
 from cellarbor._model.value_kinds import Totals
+from cellarbor._numerics.counting import (
+    combinations,
+)
 
 logger = logging.getLogger("cellarbor")
 
@@ -100,9 +104,8 @@ def _has_changed_names(dataset: Dataset, key: str) -> bool:
     if not dataset.has(fields.CLADE.element(key)):
         return False
     cells = pd.concat([dataset.column(f.name(key)) for f in (fields.CLADE, fields.NAME)], axis=1)
-    clades, names = (
-        column.astype(object) for _, column in cells.drop_duplicates().dropna().items()
-    )
+    distinct = cells.iloc[combinations(codes_of(column) for _, column in cells.items())[1]]
+    clades, names = (column.astype(object) for _, column in distinct.dropna().items())
     stored = dataset.uns(fields.NAMES.name(key)).astype(object).set_index("clade")["name"]
     return bool((clades.map(stored) != names).any())
 

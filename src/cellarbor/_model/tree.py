@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 
 from cellarbor._numerics.clustering.linkage import cut
+from cellarbor._numerics.counting import (
+    recoded,
+)
 
 logger = logging.getLogger("cellarbor")
 
@@ -62,4 +65,4 @@ class Tree:
         if n_groups > len(group):
             logger.info("the tree has only %d leaves, so that many groups", len(group))
         names = pd.Index([str(number) for number in range(group.max() + 1)], dtype=object)
-        return pd.Categorical.from_codes(np.append(group, -1)[leaves], names)
+        return pd.Categorical.from_codes(recoded(leaves, group), names)

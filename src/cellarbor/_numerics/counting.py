@@ -27,7 +27,9 @@ def _position_type(n: int) -> type:
 
 def recoded(codes: np.ndarray, new_code: np.ndarray) -> np.ndarray:
     """`new_code[codes]` in the smallest type; −1 stays −1."""
-    return np.append(new_code, -1).astype(code_type(int(np.max(new_code, initial=0))))[codes]
+    table = np.full(len(new_code) + 1, -1, code_type(int(np.max(new_code, initial=0)) + 1))
+    table[:-1] = new_code
+    return table[codes]
 
 
 def sizes_of(codes: np.ndarray, n_codes: int = 0) -> np.ndarray:
@@ -49,7 +51,8 @@ def cross_counts(first: np.ndarray, second: np.ndarray, shape: tuple[int, int]) 
 
 
 def positions_of(mask: np.ndarray) -> np.ndarray:
-    found, end = np.empty(np.count_nonzero(mask), _position_type(len(mask))), 0
+    found: np.ndarray = np.empty(np.count_nonzero(mask), _position_type(len(mask)))
+    end = 0
     for rows in stretches(len(mask)):
         own = np.flatnonzero(mask[rows]) + rows.start
         found[end : (end := end + len(own))] = own

@@ -10,6 +10,9 @@ from cellarbor._io.additions import ExtendedDataset
 from cellarbor._model import fields
 from cellarbor._model.clades import Clades
 from cellarbor._model.result import Result
+from cellarbor._numerics.counting import (
+    cross_counts,
+)
 
 
 def top_clades(result: Result, most: int) -> np.ndarray:
@@ -24,8 +27,7 @@ def label_counts(clades: Clades, tips: np.ndarray, codes: np.ndarray, n: int) ->
     sizes = clades.summed_up(np.ones(len(clades), int))
     inner = np.concatenate([np.arange(at, at + size) for at, size in enumerate(sizes)])
     holds = sp.csr_matrix((np.ones(len(inner), np.int32), inner, np.append(0, sizes.cumsum())))
-    own = sp.csr_matrix((np.ones(len(tips), np.int32), (tips, codes)), (len(clades), n))
-    return (holds @ own).tocoo()
+    return (holds @ cross_counts(tips, codes, (len(clades), n))).tocoo()
 
 
 def with_markers(context: Context, result: Result) -> Result:

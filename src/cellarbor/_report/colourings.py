@@ -1,6 +1,6 @@
 """The ways to colour a result's cells. Every figure takes its colours from here."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -15,6 +15,10 @@ from cellarbor._io.columns import as_categories, labels_in
 from cellarbor._model import fields
 from cellarbor._model.clades import Clades
 from cellarbor._model.result import Result
+from cellarbor._numerics.counting import (
+    cross_counts,
+    recoded,
+)
 from cellarbor._report import colours
 from cellarbor._report.names import given_names
 
@@ -34,8 +38,8 @@ class Colouring:
     """For every cell. Types come in the order of the tree."""
     colours: list[str]
     missing: str = "no label"
-    values: np.ndarray | None = None
-    """Of a measure, whose labels are ranges of these."""
+    values: Callable[[], np.ndarray] | None = None
+    """Reads those of a measure, whose labels are ranges of them."""
 
     @property
     def is_column(self) -> bool:
@@ -44,6 +48,18 @@ class Colouring:
     @property
     def by_name(self) -> dict[str, str]:
         return dict(zip(self.labels.categories, self.colours, strict=True))
+
+
+def by_cell(names: Any, codes: np.ndarray) -> pd.Categorical:
+    """The name of each cell's code. Names may repeat, or be missing."""
+    distinct = pd.Categorical(names)
+    return pd.Categorical.from_codes(recoded(codes, distinct.codes), distinct.categories)
+
+
+def _relisted(labels: pd.Categorical, names: Any) -> pd.Categorical:
+    """As `set_categories`, which takes 8 bytes a cell."""
+    codes = recoded(labels.codes, pd.Index(names).get_indexer(labels.categories))
+    return pd.Categorical.from_codes(codes, names)
 
 
 def _level_labels(result: Result, reference: Reference) -> dict[str, pd.Categorical]:
@@ -59,10 +75,7 @@ def _level_labels(result: Result, reference: Reference) -> dict[str, pd.Categori
         groups = np.where(held.any(axis=0), names[nodes][held.argmax(axis=0)], None)
         by_type[reference.level_name(depth)] = groups
     by_type["type"] = names[reference.type_nodes]
-    return {
-        title: pd.Categorical(groups).take(reference.types, allow_fill=True)
-        for title, groups in by_type.items()
-    }
+    return {title: by_cell(groups, reference.types) for title, groups in by_type.items()}
 
 
 def _shaded_by_branch(clades: Clades) -> dict[str, str]:
@@ -142,7 +155,7 @@ class Colourings:
         known = {name: self.type_colours[name] for name in names if name in self.type_colours}
         found = colours.extended(known | self._chosen_by_user(column), names)
         present = labels.categories.intersection(names, sort=False)
-        labels = labels.set_categories(present if kind == "sample" else names)
+        labels = _relisted(labels, present if kind == "sample" else names)
         return Colouring(column, kind, labels, [found[name] for name in labels.categories])
 
     def of_type_tree(self, found: Mapping[str, Any]) -> dict[str, str]:
@@ -161,11 +174,14 @@ class Colourings:
 
     def _in_tree_order(self, labels: pd.Categorical) -> pd.Categorical:
         """By the median place of a label's cells, without labels that no included cell has."""
-        leaves = self.result.leaves
-        is_known = (labels.codes >= 0) & (leaves >= 0)
-        places = pd.Series(self.result.tree.places[leaves[is_known]])
-        middles = places.groupby(labels.codes[is_known]).median().sort_values(kind="stable")
-        return labels.set_categories(labels.categories[middles.index])
+        tree, middles = self.result.tree, {}
+        places = recoded(self.result.leaves, tree.places)
+        counts = cross_counts(labels.codes, places, (len(labels.categories), tree.n_leaves))
+        for label, own in enumerate(counts):
+            if total := own.data.sum():
+                middle = np.searchsorted(own.data.cumsum(), [(total + 1) // 2, total // 2 + 1])
+                middles[label] = own.indices[middle].mean()
+        return _relisted(labels, labels.categories[sorted(middles, key=middles.__getitem__)])
 
     def _chosen_by_user(self, column: str) -> dict[str, str]:
         """Scanpy's ``uns["<column>_colors"]``, unless it gives two names one colour."""

@@ -1,5 +1,8 @@
 """The user's own columns of obs, as ways to colour the cells."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps
@@ -7,7 +10,13 @@ from matplotlib.colors import to_hex
 from pandas.api.types import is_hashable
 
 from cellarbor._io.columns import labels_in
+from cellarbor._io.dataset import Dataset
 from cellarbor._model import fields
+from cellarbor._numerics.counting import (
+    combinations,
+    recoded,
+    stretches,
+)
 from cellarbor._report.colourings import Colouring, Colourings
 from cellarbor._report.names import MOST_VALUES, users_columns
 
@@ -23,32 +32,51 @@ _OUR_MEASURES = (
 )
 
 
-def measured(column: pd.Series) -> np.ndarray | None:
+def _numbers(dataset: Dataset, name: str) -> np.ndarray:
+    """NaN for all that is not finite; in four bytes where that loses nothing."""
+    column = dataset.column(name)
+    is_count = column.dtype.kind in "iu" and column.notna().any()
+    is_count = is_count and -(2**24) <= int(column.min()) <= int(column.max()) <= 2**24
+    kind = np.float32 if is_count or column.dtype == np.float32 else float
+    values = column.to_numpy(kind, copy=True, na_value=np.nan)
+    values[~np.isfinite(values)] = np.nan
+    return values
+
+
+def measured(dataset: Dataset, name: str) -> np.ndarray | None:
     """The values of a column of measurements; None for one of labels."""
-    if column.dtype.kind not in "iuf":
+    if dataset.column(name).dtype.kind not in "iuf":
         return None
-    values = column.to_numpy(float, na_value=np.nan)
-    values = np.where(np.isfinite(values), values, np.nan)
-    distinct = pd.unique(values[~np.isnan(values)])
-    return None if len(distinct) <= _FEW_NUMBERS and (distinct % 1 == 0).all() else values
+    values, distinct = _numbers(dataset, name), np.empty(0)
+    for some in (values[rows] for rows in stretches(len(values))):
+        distinct = np.union1d(distinct, some[~np.isnan(some)])
+        if len(distinct) > _FEW_NUMBERS or (distinct % 1).any():
+            return values
+    return None
 
 
 def figure(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def _in_ranges(title: str, values: np.ndarray) -> Colouring:
+def _in_ranges(title: str, values: np.ndarray, read: Callable[[], np.ndarray]) -> Colouring:
     """Ranges of about equal numbers of cells."""
-    edges = np.nanquantile(values, np.arange(1, _RANGES) / _RANGES, method="lower")
-    codes = np.where(np.isnan(values), np.nan, np.searchsorted(edges, values))
-    ends = pd.Series(values).groupby(codes).agg(["min", "max"])
+    shares = np.arange(1, _RANGES) / _RANGES
+    edges = np.quantile(values[~np.isnan(values)], shares, method="lower", overwrite_input=True)
+    codes, found = np.empty(len(values), np.int8), []
+    for rows in stretches(len(values)):
+        codes[rows] = np.where(np.isnan(values[rows]), -1, np.searchsorted(edges, values[rows]))
+        found.append(pd.Series(values[rows], dtype=float).groupby(codes[rows]).agg(["min", "max"]))
+    ends = pd.concat(found).dropna().groupby(level=0).agg({"min": "min", "max": "max"})
     for form in figure, str:
         names = [" to ".join(dict.fromkeys(map(form, pair))) for pair in ends.to_numpy()]
         if len(set(names)) == len(names):
             break
-    labels = pd.Categorical.from_codes(ends.index.get_indexer(codes), names)
+    labels = pd.Categorical.from_codes(
+        recoded(codes, ends.index.get_indexer(range(_RANGES))), names
+    )
     shades = colormaps["viridis"](np.linspace(0.92, 0, len(names)))
-    return Colouring(title, "measure", labels, list(map(to_hex, shades)), "no value", values)
+    return Colouring(title, "measure", labels, list(map(to_hex, shades)), "no value", read)
 
 
 def other_columns(
@@ -66,16 +94,15 @@ def other_columns(
         if column.dtype == object and not all(map(is_hashable, column)):
             left_out[name] = "its values are neither labels nor numbers"
             continue
-        values, n = measured(column), column.nunique()
-        if n == 0 or (values is not None and np.isnan(values).all()):
+        if (values := measured(result.dataset, name)) is not None:
+            found.append(_in_ranges(name, values, partial(_numbers, result.dataset, name)))
+        elif (n := column.nunique()) == 0:
             left_out[name] = "it is empty"
-        elif values is not None:
-            found.append(_in_ranges(name, values))
         elif n > MOST_VALUES:
             left_out[name] = f"it has {n:,} values, and the limit is {MOST_VALUES:,}"
         else:
             labels = labels_in(result.dataset, name)
-            n_own = len(pd.unique(result.tips.astype(np.int64) * (n + 1) + labels.codes))
+            n_own = len(combinations([result.tips, labels.codes])[1])
             if n_counts + n_own > _MOST_COUNTS:
                 left_out[name] = "the page has no room for its counts"
             else:

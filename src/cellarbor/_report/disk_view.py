@@ -8,11 +8,18 @@ import numpy as np
 from cellarbor._io.matrix import take
 from cellarbor._model import fields
 from cellarbor._model.clades import Clades
+from cellarbor._numerics.counting import (
+    sample_of,
+    sizes_of,
+    thinned,
+)
 from cellarbor._numerics.disk import tsne
 from cellarbor._numerics.disk.fan import HUB, Patches, fan_out, from_polar, pairs_of_sisters
 from cellarbor._report.shown_tree import ShownTree
 
 _SURE_OF_A_GROUP = 2
+_MOST_CELLS_RANKED = 500_000
+_DRAWN_OF_A_GROUP = 32
 _RARE_SHARE = 0.01
 _POINTS_OF_AN_ARC = 24
 
@@ -25,13 +32,30 @@ def _turns(groups: np.ndarray) -> np.ndarray:
     return turns
 
 
+def _candidates(
+    tips: np.ndarray, codes: list[np.ndarray], most: int, listed: np.ndarray | None
+) -> np.ndarray:
+    """All placed cells or, of many, a few times as many of each kind as will be chosen."""
+    sizes, rng, is_placed = np.maximum(sizes_of(tips), 1), np.random.default_rng(1), tips >= 0
+    if np.count_nonzero(is_placed) <= _MOST_CELLS_RANKED:
+        return np.flatnonzero(is_placed)
+    wanted = 2 * most * np.sqrt(sizes) / np.sqrt(sizes).sum() + _DRAWN_OF_A_GROUP
+    is_drawn = thinned(tips, wanted / sizes, rng)
+    for groups in (np.where(is_placed, by_cell, -1) for by_cell in codes):
+        is_drawn |= thinned(groups, _DRAWN_OF_A_GROUP / np.maximum(sizes_of(groups), 1), rng)
+    if listed is not None:
+        is_drawn[sample_of(listed & is_placed, most, rng)] = True
+    return np.flatnonzero(is_drawn)
+
+
 def cells_to_draw(
     tips: np.ndarray, codes: Iterable[np.ndarray], most: int, listed: np.ndarray | None = None
 ) -> np.ndarray:
     """Positions, the most needed first: a few of every group, then of each clade by its wedge."""
-    cells = np.random.default_rng(0).permutation(np.flatnonzero(tips >= 0))
+    codes = list(codes)
+    cells = np.random.default_rng(0).permutation(_candidates(tips, codes, most, listed))
     own = tips[cells]
-    wait = (_turns(own) + 0.5) / np.sqrt(np.bincount(own))[own]
+    wait = (_turns(own) + 0.5) / np.sqrt(sizes_of(tips))[own]
     for groups in (own, *(by_cell[cells].astype(np.int32) + 1 for by_cell in codes)):
         turns = _turns(groups)
         wait = np.where(turns < _SURE_OF_A_GROUP, np.minimum(wait, turns - _SURE_OF_A_GROUP), wait)

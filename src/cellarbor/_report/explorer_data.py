@@ -7,10 +7,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from cellarbor._analyses.mapping.results import stored_mapping
+from cellarbor._io.dataset import Dataset
 from cellarbor._model import fields
+from cellarbor._numerics.counting import (
+    code_type,
+    cross_counts,
+    stretches,
+)
 from cellarbor._report.colourings import Colouring
 from cellarbor._report.colours import EXPRESSION, NO_LABEL
 from cellarbor._report.disk_view import cells_to_draw, local_places
@@ -45,20 +50,19 @@ def _texts(values: pd.Series, index: pd.Index) -> dict[str, Any]:
 
 
 def _means(shown: ShownTree, values: np.ndarray) -> dict[str, str]:
-    cells = np.flatnonzero((shown.tips >= 0) & ~np.isnan(values))
-    sums, sizes = (
-        shown.shape.summed_up(np.bincount(shown.tips[cells], weights, len(shown.ids)))
-        for weights in (values[cells], None)
-    )
+    totals = np.zeros((len(shown.ids), 2))
+    for tips, own in ((shown.tips[rows], values[rows]) for rows in stretches(len(values))):
+        cells = np.flatnonzero((tips >= 0) & ~np.isnan(own))
+        totals.T[:] += [np.bincount(tips[cells], w, len(totals)) for w in (own[cells], None)]
+    sums, sizes = shown.shape.summed_up(totals).T
     return _packed(sums / np.where(sizes > 0, sizes, np.nan), "float32")
 
 
 def _colouring(colouring: Colouring, shown: ShownTree, kept: np.ndarray) -> dict[str, Any]:
     """With the count of each label among each clade's own cells, which the page adds up."""
-    names, is_placed = [*colouring.labels.categories, colouring.missing], shown.tips >= 0
-    codes = colouring.labels.codes.astype(np.int32) % len(names)
-    pairs = shown.tips[is_placed], codes[is_placed]
-    counts = sp.csr_matrix((np.ones(len(pairs[0]), np.int32), pairs), (len(shown.ids), len(names)))
+    names = [*colouring.labels.categories, colouring.missing]
+    codes = np.arange(len(names), dtype=code_type(len(names)))[colouring.labels.codes]
+    counts = cross_counts(shown.tips, codes, (len(shown.ids), len(names)))
     return {
         "title": colouring.title,
         "kind": colouring.kind,
@@ -69,7 +73,7 @@ def _colouring(colouring: Colouring, shown: ShownTree, kept: np.ndarray) -> dict
         "start": _packed(counts.indptr),
         "label": _packed(counts.indices),
         "count": _packed(counts.data),
-        "means": None if colouring.values is None else _means(shown, colouring.values),
+        "means": None if colouring.values is None else _means(shown, colouring.values()),
     }
 
 
@@ -135,10 +139,18 @@ def gene_data(table: GeneTable | None, room: int) -> tuple[dict[str, Any] | None
     return about, base64.b64encode(content).decode()
 
 
+def _names(dataset: Dataset, cells: np.ndarray) -> np.ndarray:
+    found = np.empty(len(cells), object)
+    for rows, names in dataset.names_by_stretch():
+        is_here = (cells >= rows.start) & (cells < rows.stop)
+        found[is_here] = names[cells[is_here] - rows.start]
+    return found
+
+
 def _cells(shown: ShownTree, kept: np.ndarray) -> dict[str, Any]:
     long, short = local_places(shown, kept).T
     return {
-        "name": [shortened(str(name), 64) for name in shown.result.dataset.obs_names()[kept]],
+        "name": [shortened(str(name), 64) for name in _names(shown.result.dataset, kept)],
         "clade": _packed(shown.tips[kept]),
         "long": _packed(long, "float32"),
         "short": _packed(short, "float32"),

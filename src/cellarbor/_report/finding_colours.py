@@ -11,6 +11,9 @@ from cellarbor._analyses.conditions.groups import groups_of
 from cellarbor._analyses.mapping.results import unknown_groups
 from cellarbor._model import fields
 from cellarbor._model.result import Result
+from cellarbor._numerics.counting import (
+    recoded,
+)
 from cellarbor._report import colours
 from cellarbor._report.colourings import Colouring, Colourings
 from cellarbor._report.shown_tree import ShownTree
@@ -35,14 +38,12 @@ def of_change(result: Result) -> Colouring:
     for clade in range(1, len(direction)):
         direction[clade] = min(direction[clade], direction[groups.parent[clade]])
     names = {"more": colours.MORE, "fewer": colours.FEWER, "no clear change": colours.FAINT}
-    return _finding(
-        "change in abundance", np.append(direction, -1)[groups.of_cell], names, "excluded"
-    )
+    return _finding("change in abundance", recoded(groups.of_cell, direction), names, "excluded")
 
 
 def of_doubt(result: Result) -> Colouring:
-    doubt = _column(result, fields.DOUBT).to_numpy(float)
-    codes = np.select([doubt >= DOUBTFUL, doubt > 0.5, doubt >= 0], [2, 1, 0], -1)
+    doubt = _column(result, fields.DOUBT).to_numpy(np.float32)
+    codes = np.full(len(doubt), -1, np.int8) + (doubt >= 0) + (doubt > 0.5) + (doubt >= DOUBTFUL)
     names = {"label fits": colours.CALM, "another fits better": colours.UNSURE}
     return _finding("doubt", codes, names | {"doubtful": colours.ALERT}, "no label")
 
@@ -52,7 +53,7 @@ def of_placing(result: Result) -> Colouring:
     groups, tips = unknown_groups(result), result.tips
     known = {"in a narrowest clade": colours.CALM, "unsure: in a broader one": colours.UNSURE}
     names = colours.extended(known, [*known, *groups.categories])
-    codes = np.where(groups.codes >= 0, groups.codes.astype(int) + 2, ~result.clades.is_tip[tips])
+    codes = np.where(groups.codes >= 0, groups.codes + np.int16(2), ~result.clades.is_tip[tips])
     is_mapped = _column(result, fields.NOVELTY).notna()
     return _finding("mapping", np.where(is_mapped & (tips >= 0), codes, -1), names, "not mapped")
 

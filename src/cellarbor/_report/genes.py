@@ -21,6 +21,10 @@ from cellarbor._model import fields
 from cellarbor._model.profiles import MOST_VALUES, Profiles
 from cellarbor._model.result import Result
 from cellarbor._model.transform import Normalisation
+from cellarbor._numerics.counting import (
+    recoded,
+    sizes_of,
+)
 from cellarbor._numerics.preprocessing.gene_sums import GeneSums
 from cellarbor._report.shown_tree import ShownTree
 
@@ -113,8 +117,9 @@ def _from_the_cells(
     context: Context, shown: ShownTree, expression: Expression, wanted: Sequence[str] | None
 ) -> GeneTable:
     genes, matrix = gene_names(expression.var).astype(str).astype(object), expression.source.matrix
-    home, groups = np.unique(np.append(np.where(expression.keep, shown.tips, -1), -1), False, True)
-    home, groups = home[1:], (groups[:-1] - 1).astype(np.int32)
+    groups = np.where(expression.keep, shown.tips, np.int32(-1))
+    home = np.flatnonzero(sizes := sizes_of(groups))
+    groups = recoded(groups, np.cumsum(sizes > 0) - 1).astype(np.int32)
     if wanted is None:
         columns = _most_telling(shown.result, genes, MOST_VALUES // max(len(home), 1))
     else:
@@ -127,7 +132,7 @@ def _from_the_cells(
             totals += [part.toarray() for part in pair]
     return GeneTable(
         genes[columns],
-        *(totals[0], totals[1], np.bincount(groups[groups >= 0], minlength=len(home)), home),
+        *(totals[0], totals[1], sizes[home], home),
         np.zeros(len(shown.ids), bool),
         expression.normalisation.kind == "scaled",
         len(genes),

@@ -9,6 +9,11 @@ from cellarbor._analyses.mapping.results import stored_mapping, unknown_groups
 from cellarbor._model import fields
 from cellarbor._model.clades import NOT_TESTED, ROOT, Clades
 from cellarbor._model.result import Result
+from cellarbor._numerics.counting import (
+    is_first,
+    recoded,
+    sizes_of,
+)
 
 
 @dataclass(frozen=True)
@@ -33,8 +38,7 @@ class ShownTree:
     @property
     def n_cells(self) -> np.ndarray:
         """In the data at hand."""
-        own = np.bincount(self.tips[self.tips >= 0], minlength=len(self.ids))
-        return self.shape.summed_up(own)
+        return self.shape.summed_up(sizes_of(self.tips, len(self.ids)))
 
     def position(self, name: str) -> int:
         known = name if name in self.ids else self.result.clades.ids[self.result.position(name)]
@@ -44,7 +48,8 @@ class ShownTree:
 def _sisters(result: Result, groups: pd.Categorical, beside: pd.Series) -> dict[str, str]:
     """A group forks off inside the clade that its cells are filed under, so no count changes."""
     clades, found = result.clades, {}
-    homes = pd.Series(result.tips).groupby(np.asarray(groups, object)).first()
+    first = is_first(groups.codes)
+    homes = pd.Series(result.tips[first], np.asarray(groups[first], object)).sort_index()
     for group, home in homes.items():
         own = clades.ids[home]
         parts = [own] if clades.is_tip[home] else [f"{own}1", f"{own}2"]
@@ -68,11 +73,11 @@ def shown_tree(result: Result) -> ShownTree:
         paths |= {f"{sister}+{group}": fork, group: f"{fork}2"}
     by_path = pd.Series(paths).sort_values()
     ids = by_path.index
-    tips = np.append(ids.get_indexer(clades.ids), -1)[result.tips]
-    of_group = np.append(ids.get_indexer(groups.categories), -1)[groups.codes]
+    tips = recoded(result.tips, ids.get_indexer(clades.ids))
+    of_group = recoded(groups.codes, ids.get_indexer(groups.categories))
     tips, former = np.where(of_group >= 0, of_group, tips), clades.index.get_indexer(ids)
     # A group's wedge is that of a clade with the same share of the reference's cells.
-    shares = np.bincount(tips[tips >= 0], minlength=len(ids)) / max((tips >= 0).sum(), 1)
+    shares = sizes_of(tips, len(ids)) / max((tips >= 0).sum(), 1)
     sizes = np.where(former >= 0, clades.n_cells[former], np.ceil(shares * clades.n_cells[0]))
     ends = np.flatnonzero(np.where(former >= 0, clades.is_tip[former], ids.isin(sisters)))
     untested = np.full(len(ids), np.nan)

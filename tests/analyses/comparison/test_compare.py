@@ -1,8 +1,13 @@
+import warnings
+
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
 
 from cellarbor import InputError, get
+from cellarbor._analyses.editing.sources import same_cells
+from cellarbor._io.anndata.file_dataset import FileDataset
 
 SMALL = {"n_landmarks": 40, "n_pcs": 15}
 
@@ -100,3 +105,17 @@ def test_no_part_of_a_merged_clade_inherits_from_it_until_it_is_merged_again(ca,
     ca.tl.inherit(new, named)
     assert by_type(new).equals(by_type(named))
     assert by_type(new, "name")["B"] == "odd"
+
+
+@pytest.mark.parametrize("suffix", ["h5ad", "zarr"])
+def test_cells_are_matched_by_names_that_neither_file_repeats(tmp_path, monkeypatch, suffix):
+    def stored(names):
+        path, obs = tmp_path / f"{names}.{suffix}", pd.DataFrame(index=list(names))
+        with warnings.catch_warnings(action="ignore"):  # of the repeated names
+            getattr(anndata.AnnData(obs=obs), f"write_{suffix}")(path)
+        return FileDataset(path)
+
+    monkeypatch.setattr("cellarbor._numerics.counting.STRETCH", 2)
+    ours = stored("abcdbéx")
+    assert same_cells(ours, stored("édbcac")).tolist() == [4, -1, -1, 1, -1, 0, -1]
+    assert same_cells(ours, FileDataset(ours.path)).tolist() == list(range(7))

@@ -104,7 +104,7 @@ def test_lazy_scores_compute_nothing_and_do_not_depend_on_blocks(
         for module in blocks, reduction:
             monkeypatch.setattr(module, "QUERY_BLOCK", block)
         (stage := Stage(tmp_path, scoring.SCORES, {"block": block}, refuse)).begin()
-        sample = blocks.draw_samples(reference, np.arange(600), 3000, seed=0)[0]
+        sample = blocks.draw_samples(reference, reference.types, 3000, seed=0)[0]
         with dask.config.set(scheduler=refuse):
             lazy = blocks.lazy_sample_distances(
                 sample, result.model.diffusion.scales, result.states.take(sample.cells), {}
@@ -196,3 +196,9 @@ def test_stopped_scores_go_on_from_the_distances_that_were_done(
     )
     assert resumed["score"].tolist() == unbroken["score"].tolist()
     np.testing.assert_array_equal(resumed["value"], unbroken["value"])
+
+
+def test_a_balanced_sample_of_many_cells_is_full_however_uneven_the_types():
+    types = np.repeat(np.arange(-1, 51), [100, 30_000, *[1] * 50])
+    counts = np.bincount(types[balanced_sample(types, 300, np.random.default_rng(0))] + 1)
+    assert counts.tolist() == [0, 250, *[1] * 50]

@@ -17,6 +17,9 @@ from cellarbor._io.dataset import Dataset
 from cellarbor._numerics.abundance.levels import broadest, summed_up
 from cellarbor._numerics.abundance.search import Changes, changes_against, find_changes
 from cellarbor._numerics.abundance.shares import change_of_shares, trades
+from cellarbor._numerics.counting import (
+    cross_counts,
+)
 
 logger = logging.getLogger("cellarbor")
 
@@ -31,8 +34,7 @@ def _own_counts(groups: Groups, study: Study) -> np.ndarray:
             f"{n_groups:,} clades in {n_samples:,} samples are more than {MOST_COUNTS:,} counts; "
             "test one branch at a time, from a run with --within"
         )
-    places = groups.of_cell[of_cell >= 0].astype(np.int64) * n_samples + of_cell[of_cell >= 0]
-    return np.bincount(places, minlength=n_groups * n_samples).reshape(n_groups, n_samples)
+    return cross_counts(groups.of_cell, of_cell, (n_groups, n_samples)).toarray()
 
 
 def _columns(counts: np.ndarray, study: Study, found: Changes, plain: Changes) -> dict:

@@ -7,6 +7,9 @@ from scipy.stats import rankdata
 from cellarbor._analyses.audit.doubt import Doubts
 from cellarbor._io.columns import as_stored
 from cellarbor._numerics.clustering.thresholds import FEWEST_CELLS
+from cellarbor._numerics.counting import (
+    sizes_of,
+)
 
 MOST_AUC = 0.85
 _RIVALS = 5
@@ -28,7 +31,7 @@ def _separation(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
 
 def labels_alike(labels: pd.Categorical, found: Doubts) -> pd.DataFrame:
     codes, names = labels.codes[found.sample], labels.categories
-    sizes = np.bincount(labels.codes[labels.codes >= 0])
+    sizes = sizes_of(labels.codes)
     by_label = [found.probabilities[codes == label] for label in range(len(names))]
     enough = np.flatnonzero([len(own) >= FEWEST_CELLS for own in by_label])
     pairs = set()

@@ -14,6 +14,10 @@ from cellarbor._model.result import Result
 from cellarbor._numerics.clustering.split_test import DISTINCT, Side, judge
 from cellarbor._numerics.clustering.subclustering import Cells, narrowed
 from cellarbor._numerics.clustering.thresholds import FEWEST_CELLS, LEAST_EFFECT
+from cellarbor._numerics.counting import (
+    by_code,
+    sizes_of,
+)
 
 _LEAST_SHARE = 0.02
 _SPLITS_TRIED = 6
@@ -76,16 +80,14 @@ def _tested(
     seed: int,
 ) -> list[float]:
     """On the label's own cells, as other cells may bridge the two sides in the tree."""
-    clades, order = result.clades, np.random.default_rng(seed).permutation(len(codes))
-    order = order[np.argsort(codes[order], kind="stable")]
-    starts = np.searchsorted(codes[order], np.arange(codes.max() + 2))
+    clades, (order, starts) = result.clades, by_code(codes, rng=np.random.default_rng(seed))
     room = _MOST_VALUES // (2 * len(splits) * plain.matrix.shape[1])
     most, sides = int(np.clip(room, 4 * FEWEST_CELLS, _CELLS_OF_A_SIDE)), []
     for split in splits:
         own = order[starts[split.label] : starts[split.label + 1]]
         tips = result.tips[own]
         sides.append(
-            [own[(tips >= p) & (tips < clades.end[p])][:most] for p in _parts(clades, split.clade)]
+            [own[clades.holds(p, tips)][:most].copy() for p in _parts(clades, split.clade)]
         )
     cells = np.unique(np.concatenate([side for pair in sides for side in pair]))
     rows = [tuple(np.searchsorted(cells, side) for side in pair) for pair in sides]
@@ -121,7 +123,7 @@ def labels_covering(
     """Only trusted cells count, so that a few wrong labels do not make a label look divided."""
     clades, codes = result.clades, np.where(is_trusted, labels.codes, -1)
     counts = cells_by_label(clades, result.tips, codes, len(labels.categories))[:, :-1]
-    splits, sizes = _candidates(result, counts), np.bincount(labels.codes[labels.codes >= 0])
+    splits, sizes = _candidates(result, counts), sizes_of(labels.codes)
     if plain and splits:
         effects = _tested(context, result, plain, codes, splits, seed)
         is_gap = list(np.isfinite(effects))

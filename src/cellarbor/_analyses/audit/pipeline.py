@@ -21,6 +21,9 @@ from cellarbor._model import fields
 from cellarbor._model.result import Result
 from cellarbor._model.selection import FEWEST_CELLS
 from cellarbor._model.storage import sparing_users_columns
+from cellarbor._numerics.counting import (
+    sizes_of,
+)
 
 _WRITTEN = (fields.DOUBT, fields.SUGGESTION, fields.NAME)
 
@@ -30,7 +33,7 @@ def labels_to_audit(result: Result, column: str) -> pd.Categorical:
     if len(result.clades) and column in (field.name(result.key) for field in _WRITTEN):
         raise InputError(f"an audit writes {column!r} anew; copy it to another column first")
     labels = labels_of(result, column)
-    if (count := len(np.unique(result.nodes[labels.codes >= 0]))) < FEWEST_CELLS:
+    if (count := np.count_nonzero(result.one_of_each_node(labels.codes >= 0))) < FEWEST_CELLS:
         raise InputError(f"an audit needs {FEWEST_CELLS} distinct labelled cells, not {count}")
     return labels
 
@@ -39,7 +42,7 @@ def _label_table(labels: pd.Categorical, found: Doubts) -> pd.DataFrame:
     names, is_doubtful = np.asarray(labels.categories, object), found.doubt >= DOUBTFUL
     swaps = np.zeros((len(names), len(names)), int)
     np.add.at(swaps, (labels.codes[is_doubtful], found.suggestion[is_doubtful]), 1)
-    sizes, doubtful = np.bincount(labels.codes[labels.codes >= 0]), swaps.sum(axis=1)
+    sizes, doubtful = sizes_of(labels.codes), swaps.sum(axis=1)
     table = {
         "label": names,
         "n_cells": sizes,

@@ -5,12 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 
 from cellarbor._analyses.comparison.shared_cells import are_the_same, namesakes
 from cellarbor._analyses.comparison.transfer import Side, landing_shares, table_of
 from cellarbor._analyses.editing.markers import Workers
 from cellarbor._errors import InputError
 from cellarbor._model.result import Result
+from cellarbor._numerics.counting import (
+    sizes_of,
+    stretches,
+)
 from cellarbor._numerics.taxonomy.thresholds import HARDLY_REACHED, MOSTLY_SHARED
 
 logger = logging.getLogger("cellarbor")
@@ -18,8 +23,7 @@ logger = logging.getLogger("cellarbor")
 
 def own_cells(result: Result) -> np.ndarray:
     """By clade, in the data at hand. Mapped cells that stopped at a broader one are left out."""
-    counts = np.bincount(result.tips + 1, minlength=len(result.clades) + 1)[1:]
-    return counts * result.clades.is_tip
+    return sizes_of(result.tips, len(result.clades)) * result.clades.is_tip
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,10 @@ def _shares(counts: np.ndarray, axis: int) -> np.ndarray:
 
 
 def _by_shared_cells(old: Result, new: Result, in_old: np.ndarray, in_new: np.ndarray) -> Overlap:
-    counts = table_of(old.tips[in_old], new.tips[in_new], (len(old.clades), len(new.clades)))
+    shape = len(old.clades), len(new.clades)
+    counts = sp.csr_matrix(shape)
+    for at in stretches(len(in_new)):
+        counts += table_of(old.tips[in_old[at]], new.tips[in_new[at]], shape)
     counts = counts.astype(np.float32).toarray() * np.outer(old.clades.is_tip, new.clades.is_tip)
     return Overlap(old, new, _shares(counts, 1), _shares(counts, 0), "shared cells")
 

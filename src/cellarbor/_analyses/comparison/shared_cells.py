@@ -6,6 +6,10 @@ import pandas as pd
 from cellarbor._analyses.editing.cells import coordinates_of, points_at
 from cellarbor._analyses.editing.sources import same_cells
 from cellarbor._model.result import Result
+from cellarbor._numerics.counting import (
+    positions_of,
+    stretches,
+)
 from cellarbor._numerics.kmeans import group_means
 from cellarbor._numerics.taxonomy.thresholds import (
     CELLS_RECOGNISED,
@@ -18,7 +22,7 @@ from cellarbor._numerics.taxonomy.thresholds import (
 def namesakes(old: Result, new: Result) -> tuple[np.ndarray, np.ndarray]:
     """The positions in each of the cells that have one name, and a clade in both."""
     in_old = same_cells(new.dataset, old.dataset)
-    in_new = np.flatnonzero((np.append(old.tips, -1)[in_old] >= 0) & (new.tips >= 0))
+    in_new = positions_of(np.append(old.tips >= 0, False)[in_old] & (new.tips >= 0))
     return in_old[in_new], in_new
 
 
@@ -35,7 +39,10 @@ def _likeness(points: np.ndarray, group: np.ndarray) -> np.ndarray:
 
 
 def are_the_same(old: Result, new: Result, in_old: np.ndarray, in_new: np.ndarray) -> bool:
-    if old.model.run == new.model.run and np.array_equal(old.nodes[in_old], new.nodes[in_new]):
+    if old.model.run == new.model.run and all(
+        np.array_equal(old.nodes[in_old[at]], new.nodes[in_new[at]])
+        for at in stretches(len(in_new))
+    ):
         return True
     if len(in_new) < FEWEST_ALIKE:
         return False

@@ -70,10 +70,10 @@ class Side:
     def sample(self, context: Context) -> tuple[Dataset, np.ndarray]:
         """With each cell's clade."""
         result, element, params = self.result, str(self.element), self.result.model.params
-        dataset, cells = result.dataset, np.flatnonzero(result.tips >= 0)
+        dataset = result.dataset
         size = CELLS_MAPPED_OF_A_CLADE * int(result.clades.is_tip.sum())
         size = min(max(size, FEWEST_MAPPED), MOST_MAPPED)
-        cells = np.sort(cells[balanced_sample(result.tips[cells], size, np.random.default_rng(0))])
+        cells = np.sort(balanced_sample(result.tips, size, np.random.default_rng(0)))
         values = fetch(context, dataset.matrix(element), cells, wide=True)
         batches = [name for name in params.integrate if dataset.has(f"obs/{name}")]
         obs = pd.DataFrame(

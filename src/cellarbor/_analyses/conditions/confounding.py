@@ -12,6 +12,9 @@ from cellarbor._io.dataset import Dataset
 from cellarbor._model.result import Result
 from cellarbor._model.storage import holds_result
 from cellarbor._numerics.abundance.thresholds import CONFOUNDED_SHARE
+from cellarbor._numerics.counting import (
+    combinations,
+)
 
 _DONORS = re.compile(
     r"(donor|patient|subject|individual|participant|animal|mouse)[ _.]?(id)?", re.I
@@ -20,8 +23,10 @@ _DONORS = re.compile(
 
 def _pairs(dataset: Dataset, column: str, study: Study) -> pd.DataFrame:
     """Which replicates hold which values of the column."""
-    pairs = pd.DataFrame({"replicate": study.of_cell, "value": labels_in(dataset, column).codes})
-    return pairs[pairs["replicate"] >= 0].drop_duplicates(ignore_index=True)
+    replicate, value = study.of_cell, labels_in(dataset, column).codes
+    first = np.sort(combinations([replicate, value])[1])
+    pairs = pd.DataFrame({"replicate": replicate[first], "value": value[first]})
+    return pairs[pairs["replicate"] >= 0].reset_index(drop=True)
 
 
 def _with_condition(pairs: pd.DataFrame, study: Study) -> Iterator[pd.DataFrame]:

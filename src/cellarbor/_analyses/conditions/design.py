@@ -14,6 +14,9 @@ from cellarbor._analyses.conditions.samples import Samples, samples_for
 from cellarbor._errors import InputError
 from cellarbor._io.dataset import Dataset
 from cellarbor._numerics.abundance.thresholds import FEWEST_SAMPLES, LEAST_FREEDOM
+from cellarbor._numerics.counting import (
+    recoded,
+)
 from cellarbor._numerics.kmeans import indicator
 from cellarbor._numerics.linear_models import Design
 
@@ -41,7 +44,7 @@ class Study:
     @property
     def of_cell(self) -> np.ndarray:
         """Each cell's replicate, or −1."""
-        return np.append(self.replicate, -1).astype(np.int32)[self.samples.of_cell]
+        return recoded(self.samples.of_cell, self.replicate)
 
     def pooled(self, by_sample: np.ndarray) -> np.ndarray:
         """From a column for each sample to one for each replicate."""

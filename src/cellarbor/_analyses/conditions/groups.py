@@ -7,12 +7,17 @@ import pandas as pd
 
 from cellarbor._analyses.clades import clade_table
 from cellarbor._analyses.mapping.results import unknown_groups
+from cellarbor._analyses.naming.pipeline import cells_by_label
 from cellarbor._errors import InputError
-from cellarbor._io.columns import labels_in
+from cellarbor._io.columns import labels_in, without_unused
 from cellarbor._io.dataset import Dataset
 from cellarbor._model import fields
 from cellarbor._model.result import Result
 from cellarbor._numerics.abundance.thresholds import FEWEST_CELLS
+from cellarbor._numerics.counting import (
+    code_type,
+    recoded,
+)
 
 ALL_CELLS = "all cells"
 UNPLACED = "unplaced"
@@ -45,7 +50,7 @@ class Groups:
 
 def _unknown(result: Result) -> pd.Categorical:
     if result.has(fields.UNKNOWN):
-        return unknown_groups(result).remove_unused_categories()
+        return without_unused(unknown_groups(result))
     return pd.Categorical.from_codes(np.full(result.dataset.n_obs, -1, np.int8), [])
 
 
@@ -54,7 +59,8 @@ def _of_clades(result: Result) -> Groups:
     clades, unknown = result.clades, _unknown(result)
     added = list(unknown.categories)
     is_unknown = (unknown.codes >= 0) & (result.tips >= 0)
-    of_cell = np.where(is_unknown, len(clades) + unknown.codes.astype(np.int32), result.tips)
+    of_cell = result.tips.astype(code_type(len(clades) + len(added)))
+    of_cell[is_unknown] = len(clades) + unknown.codes[is_unknown].astype(np.int32)
     if len(clades) > 1 and np.count_nonzero(of_cell == 0) >= FEWEST_CELLS:
         of_cell[of_cell == 0] = len(clades) + len(added)
         added.append(UNPLACED)
@@ -78,7 +84,7 @@ def groups_of(dataset: Dataset, key: str, groupby: str | None) -> Groups:
     if dataset.has(fields.QC.element(key)):
         verdicts = labels_in(dataset, fields.QC.name(key))
         is_included &= verdicts.isna() | (verdicts == "pass")
-    of_cell = np.where(is_included, labels.codes.astype(np.int32) + 1, np.int32(-1))
+    of_cell = np.where(is_included, recoded(labels.codes, np.arange(1, len(ids))), -1)
     return Groups(ids, np.append(-1, np.zeros(len(ids) - 1, int)), of_cell, None)
 
 
@@ -90,16 +96,13 @@ def _joined_name(labels: np.ndarray) -> str:
 def nested_by_clades(labels: Groups, result: Result) -> Groups:
     """The labels as a tree: those that have most of their cells in one clade lie together."""
     clades, n_labels = result.clades, len(labels.ids)
-    is_known = (labels.of_cell >= 0) & (result.tips >= 0)
-    places = result.tips[is_known].astype(np.int64) * n_labels + labels.of_cell[is_known]
-    counts = np.bincount(places, minlength=len(clades) * n_labels).reshape(-1, n_labels)
-    counts = clades.summed_up(counts)[:, 1:]
+    counts = cells_by_label(clades, result.tips, labels.of_cell, n_labels)[:, 1:-1]
     holds, sizes = 2 * counts > counts[0], counts[0]
     holds[0] = True
     n_held = holds.sum(axis=1)
     narrowest = len(clades) - 1 - holds[::-1].argmax(axis=0)
     ids, parent, node = [labels.ids[0]], [-1], np.zeros(len(clades), int)
-    position = np.full(n_labels + 1, -1, np.int32)
+    position = np.full(n_labels, -1)
     for clade, above in enumerate(clades.parent):
         node[clade] = node[max(above, 0)]
         if clade and 1 < n_held[clade] < n_held[above]:
@@ -111,7 +114,7 @@ def nested_by_clades(labels: Groups, result: Result) -> Groups:
             position[label] = len(ids)
             ids.append(labels.ids[label])
             parent.append(node[clade])
-    return Groups(np.array(ids, object), np.array(parent), position[labels.of_cell], None)
+    return Groups(np.array(ids, object), np.array(parent), recoded(labels.of_cell, position), None)
 
 
 def group_names(result: Result, ids: pd.Index) -> pd.Series | None:

@@ -28,6 +28,9 @@ from cellarbor._model.result import Result
 from cellarbor._model.storage import holds_result
 from cellarbor._numerics.abundance.levels import summed_up
 from cellarbor._numerics.abundance.thresholds import FEWEST_SAMPLES
+from cellarbor._numerics.counting import (
+    cross_counts,
+)
 from cellarbor._numerics.de.thresholds import FEWEST_CELLS_IN_A_SUM, FEWEST_GENES
 from cellarbor._numerics.linear_models import Design
 
@@ -86,9 +89,10 @@ def _tested(context: Context, request: Request) -> Iterator[Tables]:
     """For each comparison."""
     groups, study = request.groups, request.study
     parent, n_replicates, replicate = groups.parent, study.n_replicates, study.of_cell
-    owner = np.where(replicate >= 0, groups.of_cell.astype(np.int32) * n_replicates + replicate, -1)
-    own = np.bincount(owner[owner >= 0], minlength=len(parent) * n_replicates)
-    n_cells = summed_up(parent, own.reshape(len(parent), -1))
+    own = cross_counts(groups.of_cell, replicate, (len(parent), n_replicates))
+    n_cells, owner = summed_up(parent, own.toarray()), groups.of_cell * np.int32(n_replicates)
+    owner += replicate
+    owner[replicate < 0] = -1
     sums = stored_sums(context, request.matrix, request.check, owner, len(parent), n_replicates)
     ends = np.arange(len(parent)) + summed_up(parent, np.ones(len(parent), int))
 

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._analyses.pseudobulk.counts import CountCheck, summed_rows
+from cellarbor._engine import shuffle
 from cellarbor._engine.context import Context
 from cellarbor._engine.parts import Arrays, Parts, pack_sparse, read_sparse
 from cellarbor._engine.regrouping import row_major
@@ -77,12 +78,38 @@ def _of_block(pieces: Readers, owner: np.ndarray, rows_in_a_part: int) -> Arrays
     return arrays
 
 
-def _of_part(blocks: Parts, holders: list[int], part: int, shape: tuple[int, int]) -> Arrays:
+def _added(blocks: Parts, holders: list[int], part: int, shape: tuple[int, int]) -> sp.csr_matrix:
     total = np.zeros(shape)
     for block in holders:
         [rows] = blocks.read(block, [f"{part}_rows"]).values()
         total[rows] += dense(read_sparse(blocks, block, str(part)))
-    return pack_sparse(sp.csr_matrix(total))
+    return sp.csr_matrix(total)
+
+
+def _as_a_block(blocks: Parts, holders: list[int], part: int, shape: tuple[int, int]) -> Arrays:
+    total = _added(blocks, holders, part, shape)
+    rows = np.flatnonzero(np.diff(total.indptr))
+    return pack_sparse(total[rows], str(part)) | {f"{part}_rows": rows}
+
+
+def _of_part(blocks: Parts, holders: list[int], part: int, shape: tuple[int, int]) -> Arrays:
+    return pack_sparse(_added(blocks, holders, part, shape))
+
+
+def _add_up(stage: Stage, blocks: Parts, holders: list[list[int]], shape: tuple[int, int]) -> None:
+    """`holders` are the blocks that have rows of each part. Many are added in rounds."""
+    most, number = shuffle.MOST_FILES_GATHERED, 0
+    while max(map(len, holders)) > most:
+        tasks: list[tuple] = []
+        for part, own in enumerate(holders):
+            groups = [own[some] for some in row_blocks(len(own), most)]
+            holders[part] = list(range(len(tasks), len(tasks) + len(groups)))
+            tasks += [(blocks, group, part, shape) for group in groups]
+        label = f"adding blocks, round {(number := number + 1)}"
+        blocks = stage.compute_parts(label, _as_a_block, tasks)
+        stage.drop_when_committed(label)
+    tasks = [(blocks, own, part, shape) for part, own in enumerate(holders)]
+    stage.compute_parts("adding blocks", _of_part, tasks)
 
 
 def stored_sums(
@@ -105,16 +132,9 @@ def stored_sums(
         by_block = stage.compute_parts("summing cells", _of_block, tasks)
         stage.drop_when_committed("summing cells")
         held = [set(np.unique(owner[rows] // height)) for rows in blocks]
-        adding = [
-            (
-                by_block,
-                [b for b, parts in enumerate(held) if part in parts],
-                part,
-                (height, n_genes),
-            )
-            for part in range(-(-n_groups // size))
-        ]
-        stage.compute_parts("adding blocks", _of_part, adding)
+        parts = range(-(-n_groups // size))
+        holders = [[block for block, own in enumerate(held) if part in own] for part in parts]
+        _add_up(stage, by_block, holders, (height, n_genes))
         return {}
 
     inputs = {

@@ -19,6 +19,9 @@ from cellarbor._model.result import Result
 from cellarbor._numerics.clustering.split_test import GRADED, UNTESTED, VERDICTS, SplitTest
 from cellarbor._numerics.clustering.stability import stability
 from cellarbor._numerics.clustering.thresholds import FEWEST_CELLS, FEWEST_SAMPLES_REDRAWN
+from cellarbor._numerics.counting import (
+    positions_of,
+)
 from cellarbor._numerics.taxonomy.forced_splits import verdict_by_edges, verdict_on
 from cellarbor._numerics.taxonomy.thresholds import (
     CELLS_TESTED,
@@ -72,7 +75,7 @@ class Cells:
     def of(self, node: Node) -> np.ndarray:
         is_held = np.zeros(len(self.step_of_leaf) + 1, bool)
         is_held[node.leaves] = True
-        return np.flatnonzero(is_held[self.leaf])
+        return positions_of(is_held[self.leaf])
 
     def some(self, cells: np.ndarray, most: int) -> np.ndarray:
         """In random order."""

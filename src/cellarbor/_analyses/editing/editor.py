@@ -17,6 +17,9 @@ from cellarbor._errors import InputError
 from cellarbor._model.clades import ID, new_accession, one_named
 from cellarbor._model.result import Result
 from cellarbor._model.selection import FEWEST_CELLS
+from cellarbor._numerics.counting import (
+    sizes_of,
+)
 from cellarbor._numerics.taxonomy.thresholds import GRAFT_COVERS
 
 logger = logging.getLogger("cellarbor")
@@ -153,7 +156,7 @@ class Editor:
         )
         is_in_branch = branch.ids.codes >= 0
         if edit.at is None:
-            leaves = set(np.unique(self.cells.leaf[is_in_branch]).tolist())
+            leaves = set(np.flatnonzero(sizes_of(self.cells.leaf[is_in_branch])).tolist())
             tips = [n for n in self.draft.clades if n.is_tip and not leaves.isdisjoint(n.leaves)]
             if not tips:
                 raise InputError("that run has none of the cells of this tree")

@@ -74,7 +74,7 @@ def _carried(result: Result, clades: Clades) -> tuple[pd.DataFrame, np.ndarray]:
 
 
 def markers_after(
-    result: Result, clades: Clades, tips: np.ndarray, origin: np.ndarray, workers: Workers
+    result: Result, clades: Clades, leaves: np.ndarray, origin: np.ndarray, workers: Workers
 ) -> dict[fields.Field, Any]:
     """`origin` is each leaf's number in `result`. None stands for a field that is to go."""
     n, found = result.model.params.n_markers, {}
@@ -89,6 +89,7 @@ def markers_after(
         with workers() as context:
             if expression := expression_in(context, result):
                 earlier = dict.fromkeys([fields.PROFILES, fields.PROFILE_OF_LEAF])
+                tips = np.append(clades.of_leaf, -1).astype(np.int32)[leaves]
                 return earlier | marker_fields(context, expression, clades, tips, n)
     if found:
         table = _from_sums(profiles, home, clades, n)

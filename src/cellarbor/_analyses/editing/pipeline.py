@@ -24,6 +24,9 @@ from cellarbor._model.clades import Clades
 from cellarbor._model.result import Result
 from cellarbor._model.storage import kept_by_hand, sparing_users_columns
 from cellarbor._model.tree import Tree
+from cellarbor._numerics.counting import (
+    recoded,
+)
 
 logger = logging.getLogger("cellarbor")
 
@@ -31,7 +34,7 @@ logger = logging.getLogger("cellarbor")
 def _cell_fields(result: Result, tree: Tree, clades: Clades, leaves: np.ndarray) -> Additions:
     """With the findings removed that were about the clades as they were."""
     key, dataset = result.key, result.dataset
-    tips = np.append(clades.of_leaf, -1).astype(np.int32)[leaves]
+    tips = recoded(leaves, clades.of_leaf)
     values: dict[fields.Field, Any] = {fields.CLADE: clades.column(tips), fields.LEAF: leaves}
     if result.has(fields.DISK):
         values[fields.DISK] = HeldMatrix(disk_after(result, clades, tips))
@@ -46,9 +49,8 @@ def _reshaped(editor: Editor, workers: Workers) -> Additions:
     number = np.full(len(editor.draft.origin) + 1, -1, np.int32)
     number[kept] = np.arange(len(kept))
     leaves, origin, model = number[cells.leaf], np.array(editor.draft.origin)[kept], result.model
-    tips = np.append(clades.of_leaf, -1).astype(np.int32)[leaves]
     clades = replace(clades, group_of_leaf=np.array(cells.group_of_leaf)[kept])
-    values = results.clade_fields(clades) | markers_after(result, clades, tips, origin, workers)
+    values = results.clade_fields(clades) | markers_after(result, clades, leaves, origin, workers)
     values |= {
         fields.LINKAGE: tree.linkage,
         fields.HEALTH: replace(model.health, n_leaves=len(kept)),

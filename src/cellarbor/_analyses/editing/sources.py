@@ -1,6 +1,7 @@
 """What an edit reads beside the tree: the column of a split, and the run of a graft."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,10 @@ from cellarbor._io.columns import as_stored, labels_in
 from cellarbor._io.dataset import Dataset
 from cellarbor._model import fields
 from cellarbor._model.result import Result
+from cellarbor._numerics.counting import (
+    is_first,
+    recoded,
+)
 
 _REWRITTEN = (fields.CLADE, fields.LEAF, fields.CUT, fields.NAME, fields.LEVEL)
 
@@ -26,16 +31,36 @@ class Branch:
     """That run's clades, in their order."""
 
 
+def _have_equal_names(dataset: Dataset, other: Dataset) -> bool:
+    pairs = zip(dataset.names_by_stretch(), other.names_by_stretch(), strict=True)
+    return dataset.n_obs == other.n_obs and all(a.equals(b) for (_, a), (_, b) in pairs)
+
+
+def _hashed_names(dataset: Dataset) -> Iterator[tuple[slice, np.ndarray]]:
+    """In 64 bits. Of 100 million names, two share a hash once in 3,000 atlases."""
+    for rows, names in dataset.names_by_stretch():
+        yield rows, pd.util.hash_array(names.to_numpy(object), categorize=False)
+
+
 def same_cells(dataset: Dataset, other: Dataset) -> np.ndarray:
     """For each cell, the position of the one of its name in the other data; else −1.
 
     A name that either repeats matches nothing, unless both list the same names in one order.
     """
-    if dataset is other or (names := dataset.obs_names()).equals(theirs := other.obs_names()):
-        return np.arange(dataset.n_obs)
-    is_single = ~theirs.duplicated(keep=False)
-    found = np.append(np.flatnonzero(is_single), -1)[theirs[is_single].get_indexer(names)]
-    return np.where(names.duplicated(keep=False), -1, found)
+    if dataset is other or _have_equal_names(dataset, other):
+        return np.arange(dataset.n_obs, dtype=np.int32)
+    theirs, found = np.empty(other.n_obs, np.uint64), np.full(dataset.n_obs, -1, np.int32)
+    for rows, hashes in _hashed_names(other):
+        theirs[rows] = hashes
+    order = np.argsort(theirs).astype(np.int32)
+    theirs.sort()
+    for rows, hashes in _hashed_names(dataset):
+        first, end = (theirs.searchsorted(hashes, side) for side in ("left", "right"))
+        found[rows][end - first == 1] = order[first[end - first == 1]]
+    is_repeated = np.zeros(other.n_obs + 1, bool)
+    is_repeated[found[~is_first(found)]] = True
+    found[is_repeated[found]] = -1
+    return found
 
 
 @dataclass(frozen=True)
@@ -47,7 +72,8 @@ class Sources:
     """In place of a graft's file."""
 
     def _aligned(self, values: pd.Categorical, other: Dataset) -> pd.Categorical:
-        return values.take(same_cells(self.result.dataset, other), allow_fill=True)
+        codes = recoded(same_cells(self.result.dataset, other), values.codes)
+        return pd.Categorical.from_codes(codes, values.categories)
 
     def column(self, name: str) -> pd.Categorical:
         dataset, key = self.result.dataset, self.result.key

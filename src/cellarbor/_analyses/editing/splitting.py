@@ -18,6 +18,14 @@ from cellarbor._io.fingerprints import array_key
 from cellarbor._model.clades import ROOT, USER, new_accession
 from cellarbor._model.config import MOST_CLADES
 from cellarbor._numerics.clustering.average_linkage import average_linkage
+from cellarbor._numerics.counting import (
+    by_code,
+    code_type,
+    combinations,
+    cross_counts,
+    recoded,
+    sizes_of,
+)
 from cellarbor._numerics.kmeans import group_means, indicator
 from cellarbor._numerics.taxonomy.forced_splits import Plane, best_proposal
 from cellarbor._numerics.taxonomy.thresholds import CELLS_FOR_A_PROPOSAL, SAME_POPULATION
@@ -44,9 +52,14 @@ class Parts:
 
 def _first_of_each(groups: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     """The positions of up to `most` random members of each group."""
-    order = rng.permutation(len(groups))
-    order = order[np.argsort(groups[order], kind="stable")]
-    return order[np.arange(len(order)) - np.searchsorted(groups[order], groups[order]) < most]
+    order, starts = by_code(groups, rng=rng)
+    return np.concatenate([own[:most] for own in np.split(order, starts[1:-1])])
+
+
+def _numbered(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The codes that occur, −1 among them, and each cell's place among those."""
+    rank, first = combinations([codes])
+    return codes[first], rank.astype(code_type(len(first)))
 
 
 def by_proposal(cells: Cells, node: Node) -> Parts:
@@ -69,13 +82,13 @@ def by_proposal(cells: Cells, node: Node) -> Parts:
         side = np.concatenate([found(cells.points(own[rows])) for rows in row_blocks(len(own))])
     else:
         side = np.isin(cells.leaf[own], leaves[slice(*branches[found])])
-    return Parts(own, side.astype(int), np.array([[0, 1, 1.0]]))
+    return Parts(own, side.astype(np.int8), np.array([[0, 1, 1.0]]))
 
 
 def by_column(cells: Cells, node: Node, column: str, labels: pd.Categorical) -> Parts:
     """A part for each value, linked by the distances of their means."""
     own = cells.of(node)
-    codes, part = np.unique(labels.codes[own], return_inverse=True)
+    codes, part = _numbered(labels.codes[own])
     if len(codes) < 2:
         raise InputError(f"{column!r} cannot split it, as its cells do not differ in that column")
     if len(codes) > MOST_CLADES or len(codes) > max(len(own) / 2, 2):
@@ -89,7 +102,7 @@ def by_column(cells: Cells, node: Node, column: str, labels: pd.Categorical) -> 
         )
     some = _first_of_each(part, _CELLS_FOR_A_MEAN, cells.rng())
     means = group_means(cells.points(own[some]), part[some], len(codes))
-    linkage = average_linkage(cdist(means, means), np.bincount(part))
+    linkage = average_linkage(cdist(means, means), sizes_of(part))
     names = {}
     for number in np.flatnonzero(codes >= 0):
         value = labels.categories[codes[number]]
@@ -101,7 +114,7 @@ def by_column(cells: Cells, node: Node, column: str, labels: pd.Categorical) -> 
 
 def by_branch(own: np.ndarray, ids: pd.Categorical, table: pd.DataFrame) -> Parts:
     """`ids` are the clades of these cells in another run, whose clades `table` lists."""
-    codes, part = np.unique(ids.codes, return_inverse=True)
+    codes, part = _numbered(ids.codes)
     node = {ids.categories[code]: number for number, code in enumerate(codes) if code >= 0}
     rows: list[list[float]] = []
     names, verdicts = {}, {}
@@ -136,20 +149,16 @@ def _cut_leaves(
     draft: Draft, cells: Cells, node: Node, parts: Parts
 ) -> dict[Node, dict[int, Node]]:
     """For each leaf, its piece in each part. The largest keeps its number and its absent cells."""
-    n_parts = len(parts.linkage) + 1
-    pairs, piece, sizes = np.unique(
-        cells.leaf[parts.cells].astype(np.int64) * n_parts + parts.of_cell,
-        return_inverse=True,
-        return_counts=True,
-    )
-    leaf_of, part_of = np.divmod(pairs, n_parts)
-    n_new = len(pairs) - len(np.unique(leaf_of))
+    leaves = cells.leaf[parts.cells]
+    piece, one = combinations([leaves, parts.of_cell])
+    leaf_of, part_of, sizes = leaves[one], parts.of_cell[one], sizes_of(piece)
+    n_new = len(one) - len(np.unique(leaf_of))
     if len(draft.root.leaves) + n_new > MOST_LEAVES and n_new:
         raise InputError(
             f"it would cut the tree's leaves into more than {MOST_LEAVES:,}, which is the limit; "
             "split into fewer parts, or parts that lie apart"
         )
-    largest, numbers, found = int(np.bincount(parts.of_cell).argmax()), leaf_of.copy(), {}
+    largest, numbers, found = int(sizes_of(parts.of_cell).argmax()), leaf_of.copy(), {}
     for leaf in sorted((n for n in node.walk() if not n.parts), key=lambda n: n.leaf):
         own = np.arange(*np.searchsorted(leaf_of, [leaf.leaf, leaf.leaf + 1]))
         own = own[np.argsort(-sizes[own], kind="stable")]
@@ -189,9 +198,9 @@ def _former_tips(cells: Cells, node: Node, parts: Parts) -> dict[int, Identity]:
     tip_of_leaf = np.zeros(len(cells.step_of_leaf), int)
     for number, tip in enumerate(tips):
         tip_of_leaf[tip.leaves] = number
-    tip = tip_of_leaf[cells.leaf[parts.cells]]
-    shared = sp.csr_matrix((np.ones(len(tip)), (tip, parts.of_cell))).tocoo()
-    either = np.bincount(tip)[shared.row] + np.bincount(parts.of_cell)[shared.col] - shared.data
+    was = recoded(cells.leaf[parts.cells], tip_of_leaf)
+    shared = cross_counts(was, parts.of_cell, (len(tips), len(parts.linkage) + 1)).tocoo()
+    either = sizes_of(was)[shared.row] + sizes_of(parts.of_cell)[shared.col] - shared.data
     is_same = shared.data >= SAME_POPULATION * either
     pairs = zip(shared.row[is_same], shared.col[is_same], strict=True)
     return {int(part): tips[number].identity for number, part in pairs}
@@ -209,9 +218,11 @@ def divide(draft: Draft, cells: Cells, node: Node, parts: Parts, number: int) ->
             both = {p: joined(first[p], second[p], inner.height) for p in second if p in first}
             held[inner] = first | second | both
     made = [held[node][part] for part in range(n_parts)]
-    by_part = pd.Series(cells.result.nodes[parts.cells]).groupby(parts.of_cell)
-    for (part, nodes), tip in zip(by_part, made, strict=True):
-        own = array_key(np.sort(nodes.to_numpy(np.int64)))
+    order, starts = by_code(parts.of_cell)
+    for part, tip in enumerate(made):
+        nodes = cells.result.nodes[parts.cells[order[starts[part] : starts[part + 1]]]]
+        nodes.sort()
+        own = array_key(nodes.astype(np.int64))
         fresh = Identity(new_accession(number, node.identity.accession, part, own))
         tip.is_tip, tip.identity = True, former.get(part, fresh)
     top, highest = node.height or node.stem / 2, parts.linkage[-1, 2]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cellarbor._analyses.embeddings import summed_tasks
 from cellarbor._analyses.expression import expression_in
 from cellarbor._analyses.naming.pipeline import MARKER_TABLE, cells_by_label, names_by_majority
 from cellarbor._engine.context import Context
@@ -19,6 +20,10 @@ from cellarbor._io.tables.marker_genes import MarkerGenes
 from cellarbor._model import fields
 from cellarbor._model.result import Result
 from cellarbor._model.transform import Normalisation
+from cellarbor._numerics.counting import (
+    recoded,
+    sizes_of,
+)
 from cellarbor._numerics.naming.marker_scores import above_background, type_scores
 from cellarbor._numerics.naming.thresholds import (
     AS_GOOD,
@@ -97,15 +102,13 @@ def _by_expression(
 ) -> np.ndarray:
     """Tips × genes, each from 0 to 1."""
     is_tip, matrix = result.clades.is_tip, expression.source.matrix
-    tips = np.append(np.where(is_tip, np.cumsum(is_tip) - 1, -1), -1)[result.tips]
-    tips = np.where(expression.keep, tips, -1)
+    tips = recoded(result.tips, np.where(is_tip, np.cumsum(is_tip) - 1, -1)).astype(np.int32)
+    tips[~expression.keep] = -1
     logged = Normalisation(expression.normalisation.kind, expression.normalisation.depth, columns)
     tasks = [(readers(matrix, r), tips[r], is_tip.sum(), logged) for r in row_blocks(len(tips))]
-    sizes = np.bincount(tips + 1, minlength=is_tip.sum() + 1)[1:]
-    means = (
-        dense(sum(context.map("summing markers", sums_by_group, tasks)))
-        / np.maximum(sizes, 1)[:, None]
-    )
+    sizes = sizes_of(tips, is_tip.sum())
+    sums = dense(summed_tasks(context, "summing markers", sums_by_group, tasks))
+    means = sums / np.maximum(sizes, 1)[:, None]
     return above_background(means, sizes > 0)
 
 
@@ -146,9 +149,9 @@ def names_by_markers(context: Context, result: Result, markers: MarkerGenes) -> 
             scores, np.argsort(-scores, axis=1, kind="stable")[:, :2], strict=True
         )
     ]
-    of_clade = np.full(len(clades) + 1, -1)
-    of_clade[:-1][clades.is_tip], distinct = pd.factorize(np.array(names, object))
-    counts = cells_by_label(clades, result.tips, of_clade[result.tips], len(distinct))
+    of_clade = np.full(len(clades), -1)
+    of_clade[clades.is_tip], distinct = pd.factorize(np.array(names, object))
+    counts = cells_by_label(clades, result.tips, recoded(result.tips, of_clade), len(distinct))
     found = names_by_majority(
         clades, counts[:, :-1], counts.sum(axis=1), list(distinct), MARKER_TABLE
     )

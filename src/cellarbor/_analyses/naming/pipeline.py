@@ -6,11 +6,16 @@ import numpy as np
 import pandas as pd
 
 from cellarbor._io.additions import Additions
-from cellarbor._io.columns import as_stored
+from cellarbor._io.columns import as_stored, without_unused
 from cellarbor._model import fields
 from cellarbor._model.clades import USER, Clades
 from cellarbor._model.quality import poor_clades
 from cellarbor._model.result import Result, top_genes
+from cellarbor._numerics.counting import (
+    cross_counts,
+    recoded,
+    sizes_of,
+)
 
 LABEL, MARKER_TABLE, OWN_MARKERS = "label", "marker table", "own markers"
 QUALITY = "quality"
@@ -25,11 +30,9 @@ def cells_by_label(
     clades: Clades, tips: np.ndarray, codes: np.ndarray, n_labels: int
 ) -> np.ndarray:
     """Clades × labels, with those of all their parts; a last column counts unlabelled cells."""
-    pairs = tips[tips >= 0].astype(np.int64) * (n_labels + 1) + codes[tips >= 0].astype(int) % (
-        n_labels + 1
-    )
-    counts = np.bincount(pairs, minlength=len(clades) * (n_labels + 1))
-    return clades.summed_up(counts.reshape(len(clades), -1))
+    counts = cross_counts(tips, codes, (len(clades), n_labels)).toarray()
+    unlabelled = sizes_of(tips, len(clades)) - counts.sum(axis=1)
+    return clades.summed_up(np.column_stack([counts, unlabelled]))
 
 
 def is_labelled(counts: np.ndarray) -> np.ndarray:
@@ -109,9 +112,9 @@ def with_labels(result: Result, labels: pd.Categorical | None) -> pd.DataFrame:
 
 def name_fields(key: str, names: pd.DataFrame, clade_of_cell: np.ndarray) -> Additions:
     codes, distinct = pd.factorize(names["name"].mask(names["name"] == "").astype(object))
-    column = pd.Categorical.from_codes(np.append(codes, -1)[clade_of_cell], distinct)
+    column = pd.Categorical.from_codes(recoded(clade_of_cell, codes), distinct)
     values = {
         fields.NAMES: as_stored(names.reset_index()),
-        fields.NAME: column.remove_unused_categories(),
+        fields.NAME: without_unused(column),
     }
     return fields.additions_of(key, values)

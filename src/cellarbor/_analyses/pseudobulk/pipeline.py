@@ -14,10 +14,16 @@ from cellarbor._engine.resources import available_memory
 from cellarbor._errors import InputError
 from cellarbor._io.anndata.file_matrix import FileMatrix
 from cellarbor._io.blocks import row_blocks
-from cellarbor._io.columns import labels_in
+from cellarbor._io.columns import codes_of, labels_in
 from cellarbor._io.dataset import Dataset
 from cellarbor._io.matrix import Block, Matrix, dense, rows_read_at_once
 from cellarbor._model import fields
+from cellarbor._numerics.counting import (
+    combinations,
+    recoded,
+    sizes_of,
+    stretches,
+)
 
 logger = logging.getLogger("cellarbor")
 
@@ -55,16 +61,25 @@ def _sums(matrix: Matrix, check: CountCheck, owner: np.ndarray, n_owners: int) -
     return totals
 
 
-def _of_whole_samples(dataset: Dataset, key: str, sample: np.ndarray, rows: np.ndarray) -> dict:
-    """The user's columns that have one value in each sample, at these cells."""
-    ours, cells = fields.top_elements(dataset, key), np.flatnonzero(sample >= 0)
-    _, first, own = np.unique(sample[cells], return_index=True, return_inverse=True)
-    found = {}
+def _numbered(columns: list[np.ndarray], is_summed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each summed cell's rank among the distinct rows, else −1; and the first cell of each."""
+    rank, first = combinations([is_summed.view(np.int8), *columns])
+    is_kept = is_summed[first]
+    return recoded(rank, np.where(is_kept, np.cumsum(is_kept) - 1, -1)), first[is_kept]
+
+
+def _of_whole_samples(
+    dataset: Dataset, key: str, sample: np.ndarray, first: np.ndarray, rows: np.ndarray
+) -> dict:
+    """The user's columns that have one value in each sample, at the cells in `rows`."""
+    ours, found = fields.top_elements(dataset, key), {}
     for name in dataset.keys("obs"):
         if f"obs/{name}" not in ours:
-            column = dataset.column(name)
-            codes = pd.factorize(column)[0][cells]
-            if (codes == codes[first][own]).all():
+            codes = codes_of(column := dataset.column(name))
+            if all(
+                ((codes[at] == codes[first][sample[at]]) | (sample[at] < 0)).all()
+                for at in stretches(len(codes))
+            ):
                 found[name] = column.array[rows]
     return found
 
@@ -78,24 +93,20 @@ def pseudobulk(
         raise InputError("name at least one column of samples, and another for the groups")
     samples = [labels_in(dataset, name) for name in names]
     groups, (matrix, check) = groups_of(dataset, key, groupby), raw_counts(dataset, key, layer)
-    codes = pd.DataFrame(dict(enumerate([*(s.codes for s in samples), groups.of_cell])))
-    is_summed = (codes >= 0).all(axis=1).to_numpy()
+    codes = [*(labels.codes for labels in samples), groups.of_cell]
+    is_summed = np.logical_and.reduce([own >= 0 for own in codes])
     if n_lost := int(((groups.of_cell >= 0) & ~is_summed).sum()):
         logger.warning(
             "%d cells have no %s, and are left out", n_lost, " or no ".join(map(repr, names))
         )
     if not is_summed.any():
         raise InputError("no cell has both a sample and a group")
-    owner, of_sample = np.full((2, dataset.n_obs), -1, np.int32)
-    for numbers, by in ((owner, codes.columns), (of_sample, codes.columns[:-1])):
-        numbers[is_summed] = codes[is_summed].groupby(list(by)).ngroup()
-    _, first, n_cells = np.unique(owner[is_summed], return_index=True, return_counts=True)
-    first = np.flatnonzero(is_summed)[first]
-    sums = _sums(matrix, check, owner, len(first))
+    owner, first = _numbered(codes, is_summed)
+    sums, n_cells = _sums(matrix, check, owner, len(first)), sizes_of(owner)
     by_sample = {name: labels[first] for name, labels in zip(names, samples, strict=True)}
     group = pd.Categorical(groups.ids[groups.of_cell[first]], groups.ids[groups.listed])
     own = by_sample | {groupby or fields.CLADE.name(key): group}
-    others = _of_whole_samples(dataset, key, of_sample, first)
+    others = _of_whole_samples(dataset, key, *_numbered(codes[:-1], is_summed), first)
     own[f"{key}_{N_CELLS}" if N_CELLS in own | others else N_CELLS] = n_cells
     index = pd.Index(map("_".join, zip(*by_sample.values(), group, strict=True)), dtype=object)
     columns = own | {name: values for name, values in others.items() if name not in own}

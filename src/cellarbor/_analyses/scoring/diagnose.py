@@ -8,7 +8,7 @@ from sklearn.metrics import pairwise_distances
 from cellarbor._analyses.embeddings import finite_rows, plain_embedding
 from cellarbor._analyses.reference import Reference
 from cellarbor._engine.context import Context
-from cellarbor._engine.sampling import fetch, sample_positions
+from cellarbor._engine.sampling import fetch
 from cellarbor._errors import InputError
 from cellarbor._fit import pipeline
 from cellarbor._io.dataset import HeldDataset
@@ -17,6 +17,9 @@ from cellarbor._model.config import MOST_LANDMARKS, Config
 from cellarbor._model.diffusion import Diffusion
 from cellarbor._model.distances import eager_distances
 from cellarbor._model.result import Result, StoredStates
+from cellarbor._numerics.counting import (
+    sample_of,
+)
 from cellarbor._numerics.diffusion.scales import CellState
 from cellarbor._numerics.metrics.diagnostics import fit_thresholded_power, gromov_delta
 from cellarbor._numerics.metrics.pairs import spearman
@@ -26,8 +29,7 @@ _CARRIED_OVER = ("n_neighbors", "far_share", "jump_share", "n_fine_scales", "alp
 
 
 def _sample(usable: np.ndarray, size: int, seed: int) -> np.ndarray:
-    cells = np.flatnonzero(usable)
-    return cells[sample_positions(len(cells), size, seed)]
+    return np.sort(sample_of(usable, size, np.random.default_rng(seed)))
 
 
 def _coarse_distances(result: Result, cells: np.ndarray) -> np.ndarray:

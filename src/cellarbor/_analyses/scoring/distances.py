@@ -12,6 +12,9 @@ from cellarbor._analyses.reference import Reference
 from cellarbor._engine.sampling import balanced_sample
 from cellarbor._model.distances import lazy_distances
 from cellarbor._model.selection import FEWEST_CELLS
+from cellarbor._numerics.counting import (
+    sample_of,
+)
 from cellarbor._numerics.diffusion.scales import CellState, Scale
 from cellarbor._numerics.metrics.scoring import Truth
 
@@ -25,13 +28,16 @@ class Sample:
     truth: Truth
 
 
-def draw_samples(reference: Reference, scored: np.ndarray, size: int, seed: int) -> list[Sample]:
-    """All cells if they are few. The balanced sample is then half as large, or it would be all."""
-    rng = np.random.default_rng([seed, 3])
-    weighted = rng.choice(scored, min(size, len(scored)), replace=False)
-    n_balanced = min(size // 2, max(len(scored) // 2, FEWEST_CELLS))
-    balanced = scored[balanced_sample(reference.types[scored], n_balanced, rng)]
-    n_queries = len(weighted) if len(scored) <= size else size // 2
+def draw_samples(reference: Reference, types: np.ndarray, size: int, seed: int) -> list[Sample]:
+    """All cells if they are few. The balanced sample is then half as large, or it would be all.
+
+    `types` are the reference's, with −1 for each cell that is not scored.
+    """
+    rng, n_scored = np.random.default_rng([seed, 3]), int(np.count_nonzero(types >= 0))
+    weighted = sample_of(types >= 0, size, rng)
+    n_balanced = min(size // 2, max(n_scored // 2, FEWEST_CELLS))
+    balanced = balanced_sample(types, n_balanced, rng)
+    n_queries = len(weighted) if n_scored <= size else size // 2
     return [
         Sample("", weighted, reference.truth(weighted, n_queries, seed)),
         Sample("_balanced", balanced, reference.truth(balanced, min(n_balanced, size // 4), seed)),

@@ -17,8 +17,12 @@ from cellarbor._engine.parts import Parts
 from cellarbor._engine.stage import Stage
 from cellarbor._io.files import plain_value
 from cellarbor._numerics.clustering.average_linkage import average_linkage
+from cellarbor._numerics.counting import (
+    code_type,
+    cross_counts,
+)
 from cellarbor._numerics.diffusion.scales import is_scale
-from cellarbor._numerics.metrics.clades import best_matches, cells_by_leaf
+from cellarbor._numerics.metrics.clades import best_matches
 from cellarbor._numerics.metrics.scoring import (
     Estimate,
     Partial,
@@ -89,10 +93,14 @@ def _tree_of_cells(block: np.ndarray, link: Callable) -> np.ndarray:
 
 
 def _count_tables(leaves: np.ndarray, types: np.ndarray, shape: tuple[int, int], seed: int) -> list:
-    shuffled = np.random.default_rng([seed, 4]).permutation(types)
-    return [
-        dask.delayed(cells_by_leaf(leaves, t, *shape), traverse=False) for t in (types, shuffled)
-    ]
+    """Leaves × types of the cells that have both, and the same with their types shuffled."""
+    is_scored = (leaves >= 0) & (types >= 0)
+    leaves, types = (
+        c.astype(code_type(n))[is_scored] for c, n in zip((leaves, types), shape, strict=True)
+    )
+    counts = cross_counts(leaves, types, shape)
+    np.random.default_rng([seed, 4]).shuffle(types)
+    return [dask.delayed(c, traverse=False) for c in (counts, cross_counts(leaves, types, shape))]
 
 
 def _truth_for(distance: str, sample: Sample) -> Truth:
@@ -140,8 +148,7 @@ def lazy_scores(
     types = reference.types[sample.cells[:n_cells]]
     by_cell = by_leaf = _count_tables(np.arange(n_cells), types, (n_cells, n_types), seed)
     if leaves is not None:
-        scored = (leaves >= 0) & (reference.types >= 0)
-        by_leaf = _count_tables(leaves[scored], reference.types[scored], (n_leaves, n_types), seed)
+        by_leaf = _count_tables(leaves, reference.types, (n_leaves, n_types), seed)
     for name, distances in by_name.items():
         tree, counts = leaf_trees.get(name), by_leaf
         if tree is None:

@@ -27,6 +27,9 @@ from cellarbor._model.selection import FEWEST_CELLS
 from cellarbor._model.sizes import Sizes, Work
 from cellarbor._numerics.clustering.average_linkage import average_linkage
 from cellarbor._numerics.clustering.linkage import build_tree
+from cellarbor._numerics.counting import (
+    sizes_of,
+)
 
 logger = logging.getLogger("cellarbor")
 
@@ -79,12 +82,11 @@ def score(
     seed: int,
 ) -> pd.DataFrame:
     """Score a run, each of its scales, and any embeddings, all on the same cells."""
-    is_scored = reference.types >= 0
-    scored = np.flatnonzero(is_scored & (result.nodes >= 0) if result else is_scored)
-    if len(scored) < FEWEST_CELLS or np.ptp(reference.types[scored]) == 0:
+    types = reference.types_in(result) if result else reference.types
+    if (sizes := sizes_of(types)).sum() < FEWEST_CELLS or np.count_nonzero(sizes) < 2:
         logger.warning("nothing is scored: that needs %d labelled cells and 2 types", FEWEST_CELLS)
         return as_stored(pd.DataFrame(columns=COLUMNS).astype(dict.fromkeys(COLUMNS[2:], float)))
-    samples = draw_samples(reference, scored, sample_size, seed)
+    samples = draw_samples(reference, types, sample_size, seed)
     cells = np.concatenate([sample.cells for sample in samples])
     rows = [slice(len(samples[0].cells)), slice(len(samples[0].cells), None)]
     points = {e.name: finite_rows(context, e, cells) for e in embeddings}

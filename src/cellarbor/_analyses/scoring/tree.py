@@ -11,7 +11,12 @@ from cellarbor._analyses.scoring.distances import QUERY_BLOCK, Sample
 from cellarbor._engine.context import Context
 from cellarbor._engine.sampling import sample_positions
 from cellarbor._model.result import Result
-from cellarbor._numerics.metrics.clades import group_agreement
+from cellarbor._numerics.counting import (
+    code_type,
+    cross_counts,
+    recoded,
+)
+from cellarbor._numerics.metrics.clades import mean_best_f1, mutual_information
 
 TREE = "tree"
 # The chance level of mutual information takes a sum over every pair of groups and their cells.
@@ -31,10 +36,20 @@ def lazy_heights(result: Result, sample: Sample) -> da.Array:
     return queries.map_blocks(_heights, *shared, new_axis=1, chunks=chunks, meta=meta)
 
 
-def _with_null(tips: np.ndarray, labels: np.ndarray, seed: int) -> tuple[dict, dict]:
-    few = sample_positions(len(tips), _CELLS_FOR_AMI, seed)
-    shuffled = np.random.default_rng([seed, 4]).permutation(labels)
-    return group_agreement(tips, labels, few), group_agreement(tips, shuffled, few)
+def _tallies(
+    result: Result, reference: Reference, group_of_type: np.ndarray, seed: int
+) -> list[tuple[float, tuple]]:
+    """For the labels and for shuffled ones: the best F1, and the cells that the AMI is of."""
+    labels = recoded(reference.types, group_of_type)
+    is_scored = (labels >= 0) & (result.tips >= 0)
+    labels, tips = labels[is_scored], result.tips.astype(code_type(len(result.clades)))[is_scored]
+    few, found = sample_positions(len(tips), _CELLS_FOR_AMI, seed), []
+    for is_null in (False, True) if len(tips) else ():
+        if is_null:
+            np.random.default_rng([seed, 4]).shuffle(labels)
+        counts = cross_counts(labels, tips, (group_of_type.max() + 1, len(result.clades)))
+        found.append((mean_best_f1(counts), (labels[few], tips[few])))
+    return found
 
 
 def clade_rows(context: Context, result: Result, reference: Reference, seed: int) -> list[list]:
@@ -45,14 +60,13 @@ def clade_rows(context: Context, result: Result, reference: Reference, seed: int
     for depth in reference.depths:
         held = reference.groups_at(depth)[1].toarray()
         of_type[f"_{reference.level_name(depth)}"] = np.where(held.any(0), held.argmax(0), -1)
-    tasks = []
-    for groups in of_type.values():
-        labels = np.append(groups, -1).astype(np.int32)[reference.types]
-        scored = (labels >= 0) & (result.tips >= 0)
-        tasks.append((result.tips[scored], labels[scored], seed))
-    found = zip(of_type, context.map("scoring clades", _with_null, tasks), strict=True)
-    return [
-        [score + suffix, TREE, value, np.nan, np.nan, nulls[score]]
-        for suffix, (values, nulls) in found
-        for score, value in values.items()
-    ]
+    tallies = {name: _tallies(result, reference, groups, seed) for name, groups in of_type.items()}
+    tasks = [cells for pair in tallies.values() for _, cells in pair]
+    information, rows = iter(context.map("scoring clades", mutual_information, tasks)), []
+    for suffix, pair in tallies.items():
+        if pair:
+            rows.append(
+                [f"ami{suffix}", TREE, next(information), np.nan, np.nan, next(information)]
+            )
+            rows.append([f"best_f1{suffix}", TREE, pair[0][0], np.nan, np.nan, pair[1][0]])
+    return rows

@@ -15,12 +15,17 @@ from cellarbor._engine.placing import placed_diffusion
 from cellarbor._engine.sampling import balanced_sample
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._errors import InputError
-from cellarbor._io.columns import as_stored
+from cellarbor._io.columns import as_stored, without_unused
 from cellarbor._io.fingerprints import array_key
 from cellarbor._model.result import Result
 from cellarbor._numerics.clustering.linkage import summed_up
+from cellarbor._numerics.counting import (
+    cross_counts,
+    recoded,
+    sizes_of,
+)
 from cellarbor._numerics.diffusion.scales import CellState, Scale, distances
-from cellarbor._numerics.metrics.clades import best_matches, cells_by_leaf
+from cellarbor._numerics.metrics.clades import best_matches
 from cellarbor._numerics.metrics.misplaced_types import strays
 from cellarbor._numerics.metrics.type_tree import (
     FEWEST_CELLS_OF_A_TYPE,
@@ -72,9 +77,8 @@ def _clade_matches(
     nodes, members = reference.clades
     is_group = np.asarray(members[:, kept].sum(axis=1)).ravel() > 1
     nodes, members = nodes[is_group], members[is_group]
-    scored = (result.leaves >= 0) & (reference.types >= 0)
     shape = (result.tree.n_leaves, len(reference.type_nodes))
-    counts = cells_by_leaf(result.leaves[scored], reference.types[scored], *shape)
+    counts = cross_counts(result.leaves, reference.types, shape)
     f1, best = best_matches(found.linkage, sp.identity(len(kept), format="csr"), members[:, kept])
     below = summed_up(found.linkage, np.eye(len(kept), dtype=bool))[best]
     wanted, names = members[:, kept].toarray() > 0, np.array(reference.type_names, object)[kept]
@@ -103,8 +107,8 @@ def _resampled(
     context: Context, result: Result, reference: Reference, n_replicates: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray, TypeTree]:
     """Every type's size, the types that are kept, and their tree."""
-    types = np.where(result.nodes >= 0, reference.types, -1)
-    sizes = np.bincount(types[types >= 0], minlength=len(reference.type_nodes))
+    types = reference.types_in(result)
+    sizes = sizes_of(types, len(reference.type_nodes))
     largest = np.argsort(-sizes, kind="stable")[:MOST_TYPES_IN_A_TREE]
     kept = np.sort(largest[sizes[largest] >= FEWEST_CELLS_OF_A_TYPE])
     if len(kept) < 2:
@@ -112,8 +116,8 @@ def _resampled(
     diffusion = placed_diffusion(context, result.model)
 
     def build(stage: Stage) -> dict:
-        cells, rng = np.flatnonzero(np.isin(types, kept)), np.random.default_rng(seed)
-        cells = cells[balanced_sample(types[cells], _CELLS_FOR_A_TREE, rng)]
+        of_kept = recoded(types, pd.Index(kept).get_indexer(range(len(sizes))))
+        cells = balanced_sample(of_kept, _CELLS_FOR_A_TREE, np.random.default_rng(seed))
         states, position = result.states.take(cells), np.searchsorted(kept, types[cells])
         task = (diffusion.coarse_scales, states, position, n_replicates, seed)
         stage.compute_parts("resampling types", _tree, [task])
@@ -129,8 +133,7 @@ def misplaced_types(context: Context, result: Result, reference: Reference) -> p
 
     It takes no setting, so that a result and a hierarchy have one answer.
     """
-    placed = reference.types[(result.nodes >= 0) & (reference.types >= 0)]
-    if (np.bincount(placed) >= FEWEST_CELLS_OF_A_TYPE).sum() < 2 or not any(
+    if (sizes_of(reference.types_in(result)) >= FEWEST_CELLS_OF_A_TYPE).sum() < 2 or not any(
         reference.groups_at(depth)[1].sum(axis=1).max() > 1 for depth in reference.depths
     ):
         return _misplaced_table([])
@@ -165,14 +168,14 @@ def _between_groups(scales: Sequence[Scale], cells: CellState, groups: np.ndarra
 
 def dendrogram_fields(context: Context, result: Result, groupby: str) -> dict[str, Any]:
     """Scanpy's form of a dendrogram, which must hold every category that has a cell."""
-    labels = pd.Categorical(result.dataset.column(groupby)).remove_unused_categories()
-    cells = np.flatnonzero((labels.codes >= 0) & (result.nodes >= 0))
-    absent = labels.categories.delete(np.unique(labels.codes[cells]))
+    labels = without_unused(pd.Categorical(result.dataset.column(groupby)))
+    codes = np.where(result.nodes >= 0, labels.codes, -1)
+    absent = labels.categories[sizes_of(codes, len(labels.categories)) == 0]
     if len(absent):
         raise InputError(f"every cell of {absent[0]!r} was excluded from the run; drop those cells")
     if not 2 <= len(labels.categories) <= _CELLS_FOR_A_TREE // 2:
         raise InputError(f"a dendrogram takes 2 to {_CELLS_FOR_A_TREE // 2:,} categories")
-    cells = cells[balanced_sample(labels.codes[cells], _CELLS_FOR_A_TREE, np.random.default_rng(0))]
+    cells = balanced_sample(codes, _CELLS_FOR_A_TREE, np.random.default_rng(0))
     diffusion = placed_diffusion(context, result.model)
     task = (diffusion.coarse_scales, result.states.take(cells), labels.codes[cells])
     linkage = link_groups(context.map("comparing groups", _between_groups, [task])[0])

@@ -22,6 +22,9 @@ from cellarbor._io.matrix import rows_read_at_once
 from cellarbor._model import fields
 from cellarbor._model.metric import searchable
 from cellarbor._model.result import Result
+from cellarbor._numerics.counting import (
+    recoded,
+)
 from cellarbor.learn._typing_model import TypingModel, fit_typing
 
 logger = logging.getLogger("cellarbor")
@@ -42,14 +45,14 @@ def fit_model(
     max_train: int,
     seed: int,
 ) -> TypingModel:
-    cells = np.flatnonzero((reference.types >= 0) & (result.nodes >= 0))
     if max_train < 10:
         raise InputError(f"max_train must be at least 10, not {max_train}")
-    if len(cells) > max_train:
-        logger.info("fitting on %d of the %d labelled cells, types balanced", max_train, len(cells))
-        cells = cells[
-            balanced_sample(reference.types[cells], max_train, np.random.default_rng(seed))
-        ]
+    known = reference.types_in(result)
+    if (n_known := np.count_nonzero(known >= 0)) > max_train:
+        logger.info("fitting on %d of the %d labelled cells, types balanced", max_train, n_known)
+        cells = balanced_sample(known, max_train, np.random.default_rng(seed))
+    else:
+        cells = np.flatnonzero(known >= 0)
     present, types = np.unique(reference.types[cells], return_inverse=True)
     if not 2 <= len(present) <= MOST_TYPES:
         raise InputError(f"typing takes 2 to {MOST_TYPES:,} labelled types, not {len(present):,}")
@@ -99,7 +102,7 @@ def _label_block(
 
 def _column(codes: np.ndarray, names: list[str]) -> pd.Categorical:
     position, distinct = pd.factorize(np.array(names, object))
-    return pd.Categorical.from_codes(np.append(position, -1)[codes], distinct)
+    return pd.Categorical.from_codes(recoded(codes, position), distinct)
 
 
 def _added_columns(key_added: str) -> list[str]:
@@ -176,8 +179,9 @@ def label_cells(
     if known is not None:
         for codes, choices in (best, model.names), (sure, model.ancestors):
             place = {name: at for at, name in enumerate(choices)}
-            given = np.array([*(place.get(name, -1) for name in known.type_names), -1])[known.types]
-            codes[given >= 0], probability[given >= 0] = given[given >= 0], 1
+            given = recoded(known.types, np.array([place.get(n, -1) for n in known.type_names]))
+            np.copyto(codes, given, where=given >= 0)
+            probability[given >= 0] = 1
     obs: dict[str, Any] = {names[0]: _column(best, model.names), names[1]: probability}
     if model.ancestors:
         obs[names[2]] = _column(sure, model.ancestors)

@@ -7,11 +7,14 @@ from scipy.spatial import KDTree
 
 from cellarbor._analyses.embeddings import Embedding, finite_rows
 from cellarbor._engine.context import Context
-from cellarbor._engine.sampling import fetch, sample_positions
+from cellarbor._engine.sampling import fetch
 from cellarbor._errors import InputError
 from cellarbor._model import fields
 from cellarbor._model.metric import searchable
 from cellarbor._model.result import Result
+from cellarbor._numerics.counting import (
+    sample_of,
+)
 from cellarbor.learn._typing_model import Probes, TypingModel
 
 logger = logging.getLogger("cellarbor")
@@ -33,9 +36,8 @@ def _sketch(points: np.ndarray) -> np.ndarray:
 
 
 def _some_cells(result: Result, plain: Embedding, most: int) -> np.ndarray:
-    included = np.flatnonzero(result.nodes >= 0)
     most = min(most, _VALUES_FETCHED_AT_MOST // plain.matrix.shape[1])
-    return included[sample_positions(len(included), most, seed=0)]
+    return np.sort(sample_of(result.nodes >= 0, most, np.random.default_rng(0)))
 
 
 def take_probes(context: Context, result: Result, plain: Embedding) -> Probes:
@@ -71,8 +73,10 @@ def check_is_current(
 def _probes_differ(
     context: Context, result: Result, probes: Probes, plain: Embedding
 ) -> bool | None:
-    nodes, cells = np.unique(result.nodes, return_index=True)
-    _, here, there = np.intersect1d(nodes, probes.nodes, return_indices=True)
+    is_probe = np.zeros(max(result.nodes.max(), probes.nodes.max()) + 2, bool)
+    is_probe[probes.nodes] = True
+    cells = np.flatnonzero(result.one_of_each_node(is_probe[result.nodes]))
+    _, here, there = np.intersect1d(result.nodes[cells], probes.nodes, return_indices=True)
     if not len(here):
         return None
     found = _sketch(_points(context, plain, cells[here]))

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cellarbor._engine.context import Context
+from cellarbor._engine.sampling import sample_positions
 from cellarbor._fit.values import Survey
 from cellarbor._io.columns import as_stored
 from cellarbor._model import fields
@@ -23,6 +24,9 @@ from cellarbor._model.quality import (
     clade_medians,
     some_names,
 )
+from cellarbor._numerics.counting import (
+    sizes_of,
+)
 from cellarbor._numerics.quality import limits, thresholds
 from cellarbor._numerics.quality.clades import ambient_clades, gene_shares, summed_clades
 from cellarbor._numerics.quality.droplets import depth_floor, surely_ambient, usual_depth
@@ -30,9 +34,12 @@ from cellarbor._numerics.quality.screening import DOUBLET, DYING, EMPTY, PASS, R
 
 logger = logging.getLogger("cellarbor")
 
+_MOST_BARCODES_FOR_A_LIMIT = 2_000_000
+
 
 def _dying_share(share: np.ndarray, others: np.ndarray) -> float:
-    return max(limits.mito_limit(share, others), thresholds.DYING_CLADE_SHARE)
+    some = sample_positions(len(share), _MOST_BARCODES_FOR_A_LIMIT, 0)
+    return max(limits.mito_limit(share[some], others[some]), thresholds.DYING_CLADE_SHARE)
 
 
 @dataclass(frozen=True)
@@ -191,10 +198,9 @@ def suspected_reasons(
     is_shallow = figures.molecules < thresholds.AMBIENT * usual
     for why, is_so in (EMPTY, is_shallow), (DYING, is_dying):
         # Where a sound clade is itself so shallow or so rich in mitochondria, that is its type.
-        n_such = np.bincount(tips[is_so] + 1, minlength=len(clades) + 1)
-        is_stray = 4 * n_such < np.bincount(tips + 1, minlength=len(clades) + 1)
-        is_stray[1:] |= ~clades.is_tip  # where a mapped cell fits no type
-        reason[is_so & (tips >= 0) & is_stray[tips + 1]] = why
+        is_stray = 4 * sizes_of(tips[is_so], len(clades)) < sizes_of(tips, len(clades))
+        is_stray |= ~clades.is_tip  # where a mapped cell fits no type
+        reason[is_so & np.append(is_stray, False)[tips]] = why
     reason[is_dying & (tips >= 0) & (figures.others < thresholds.INTACT * usual)] = DYING
     reason[figures.molecules == 0] = EMPTY
     if suspect is not None:
@@ -207,7 +213,7 @@ def sample_table(figures: Figures, reason: np.ndarray) -> pd.DataFrame:
     """The medians are of the cells that pass."""
     rows = []
     for name, cells in figures.samples.items():
-        counts, sound = np.bincount(reason[cells], minlength=len(REASONS)), reason[cells] == PASS
+        counts, sound = sizes_of(reason[cells], len(REASONS)), reason[cells] == PASS
         row: dict[str, Any] = {"sample": name, "n_barcodes": len(cells)}
         row |= {f"n_{why.replace(' ', '_')}": n for why, n in zip(REASONS, counts, strict=True)}
         for figure, field in FIGURES.items():

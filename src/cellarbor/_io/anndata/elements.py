@@ -3,6 +3,7 @@
 import warnings
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 from anndata.io import read_elem
@@ -10,6 +11,9 @@ from anndata.io import read_elem
 from cellarbor._errors import InputError
 from cellarbor._io.anndata.containers import attribute, attribute_list, is_group, place_of, reading
 from cellarbor._io.anndata.lost_chunks import check_sparse_chunks
+from cellarbor._numerics.counting import (
+    stretches,
+)
 
 SPARSE = ("csr_matrix", "csc_matrix")
 _CATEGORIES = "__categories"
@@ -63,13 +67,18 @@ def check_sparse(element: Any, n_major: int, width: int) -> None:
     for name in ("data", "indices", "indptr"):
         if name not in element:
             raise InputError(f"{place_of(element)} is damaged: it has lost its {name}")
-    with reading(element["indptr"]):
-        pointers = element["indptr"][:].astype(np.int64)
+
+    def pointers(rows: slice) -> np.ndarray:
+        with reading(element["indptr"]):
+            return element["indptr"][rows].astype(np.int64)
+
     n_values = element["data"].shape[0]
-    if len(pointers) == n_major + 1:
-        check_sparse_chunks(element, pointers, width)
-        ends_fit = pointers[0] == 0 and pointers[-1] == n_values == element["indices"].shape[0]
-        if ends_fit and (pointers[1:] >= pointers[:-1]).all():
+    if element["indptr"].shape[0] == n_major + 1:
+        check_sparse_chunks(element, lambda: pointers(slice(None)), width)
+        ends = *pointers(slice(1)), *pointers(slice(n_major, None))
+        steps = (np.diff(pointers(slice(r.start, r.stop + 1))) for r in stretches(n_major))
+        ends_fit = ends == (0, n_values) and n_values == element["indices"].shape[0]
+        if ends_fit and all(own.min() >= 0 for own in steps):
             return
     raise InputError(
         f"{place_of(element)} is damaged: its indptr does not run from 0 to its "
@@ -86,6 +95,16 @@ def read_element(element: Any) -> Any:
         return pd.DataFrame(columns, index.rename(None if name == "_index" else name))
     with reading(element), warnings.catch_warnings(action="ignore"):  # about old formats
         return read_elem(element)
+
+
+def read_texts(element: Any, rows: slice) -> Any:
+    """Some rows of a column. One that is not stored as text is read whole to get them."""
+    if encoding_of(element) == "nullable-string-array":
+        element = element["values"]
+    if encoding_of(element) != "string-array":
+        return read_element(element)[rows]
+    with reading(element):
+        return (element.asstr() if isinstance(element, h5py.Dataset) else element)[rows]
 
 
 def has_categories_apart(table: Any, name: str) -> bool:

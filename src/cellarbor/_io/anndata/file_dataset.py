@@ -1,5 +1,6 @@
 """An h5ad file or a zarr store, read element by element."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,15 @@ from cellarbor._io.anndata.elements import (
     is_table,
     read_column,
     read_element,
+    read_texts,
     shape_of,
 )
 from cellarbor._io.anndata.file_matrix import FileMatrix, is_matrix
 from cellarbor._io.dataset import Dataset
 from cellarbor._io.matrix import Matrix
+from cellarbor._numerics.counting import (
+    stretches,
+)
 
 _MAPPINGS = ("obsm", "obsp", "layers", "uns")
 # Where graphs lay before there was an obsp. SeuratDisk still puts them there.
@@ -68,6 +73,12 @@ class FileDataset(Dataset):
     def obs_names(self) -> pd.Index:
         with opened(self.path) as root:
             return pd.Index(read_element(index_of(root["obs"])), dtype=object)
+
+    def names_by_stretch(self) -> Iterator[tuple[slice, pd.Index]]:
+        for rows in stretches(self.n_obs):
+            with opened(self.path) as root:
+                names = read_texts(index_of(root["obs"]), rows)
+            yield rows, pd.Index(names, dtype=object)
 
     def var(self, matrix: str = "X") -> pd.DataFrame:
         return self.element("raw/var" if matrix == "raw/X" else "var")

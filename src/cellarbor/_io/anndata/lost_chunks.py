@@ -45,13 +45,17 @@ def check_all_stored(array: Any) -> None:
         raise incomplete(array, chunk)
 
 
-def check_sparse_chunks(element: Any, pointers: np.ndarray, width: int) -> None:
+def check_sparse_chunks(element: Any, read_pointers: Callable[[], np.ndarray], width: int) -> None:
     check_all_stored(element["data"])
-    for chunk, entries in absent_chunks(element["indices"]).items():
+    absent = {name: absent_chunks(element[name]) for name in ("indices", "indptr")}
+    if not any(absent.values()):
+        return
+    pointers = read_pointers()
+    for chunk, entries in absent["indices"].items():
         # Indices that are all zero are possible only if each belongs to another row.
         if np.diff(np.clip(pointers, entries.start, entries.stop)).max() > 1:
             raise incomplete(element["indices"], chunk)
-    for chunk, rows in absent_chunks(element["indptr"]).items():
+    for chunk, rows in absent["indptr"].items():
         # Pointers that are all zero are possible only before the first value.
         following = pointers[rows.stop] if rows.stop < len(pointers) else element["data"].shape[0]
         if pointers[: rows.start].any() or following > (width if rows.stop < len(pointers) else 0):

@@ -6,6 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._numerics.clustering.linkage import summed_up
+from cellarbor._numerics.counting import (
+    cross_counts,
+)
 
 _CLADES_AT_ONCE = 512
 
@@ -32,21 +35,21 @@ def best_matches(
 def cells_by_leaf(
     leaves: np.ndarray, types: np.ndarray, n_leaves: int, n_types: int
 ) -> sp.csr_matrix:
-    pairs, counts = np.unique(leaves.astype(np.int64) * n_types + types, return_counts=True)
-    return sp.csr_matrix((counts, np.divmod(pairs, n_types)), (n_leaves, n_types))
+    return cross_counts(leaves, types, (n_leaves, n_types))
 
 
-def group_agreement(groups: np.ndarray, labels: np.ndarray, few: np.ndarray) -> dict[str, float]:
-    """Each label's best F1 with any group, averaged; and, on the `few` cells, the AMI."""
+def mean_best_f1(counts: sp.csr_matrix) -> float:
+    """From labels × groups of cells: each label's best F1 with any group, averaged."""
+    shared, (sizes, of_group) = counts.tocoo(), (counts.sum(axis=axis).A1 for axis in (1, 0))
+    best = np.zeros(len(sizes))
+    np.maximum.at(best, shared.row, 2 * shared.data / (sizes[shared.row] + of_group[shared.col]))
+    return float(best[sizes > 0].mean())
+
+
+def mutual_information(labels: np.ndarray, groups: np.ndarray) -> float:
+    """Adjusted for chance (AMI)."""
     from sklearn.metrics import adjusted_mutual_info_score
 
-    if len(labels) == 0:
-        return {}
-    shared = cells_by_leaf(labels, groups, labels.max() + 1, groups.max() + 1).tocoo()
-    sizes, best = np.bincount(labels), np.zeros(labels.max() + 1)
-    f1 = 2 * shared.data / (sizes[shared.row] + np.bincount(groups)[shared.col])
-    np.maximum.at(best, shared.row, f1)
     # It warns when most labels are single cells.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        information = adjusted_mutual_info_score(labels[few], groups[few])
-    return {"ami": float(information), "best_f1": float(best[sizes > 0].mean())}
+        return float(adjusted_mutual_info_score(labels, groups))

@@ -13,7 +13,7 @@ from cellarbor._errors import InputError
 from cellarbor._model import fields
 from cellarbor._numerics.diffusion.scales import is_scale
 from cellarbor._report.branches import label_counts
-from cellarbor._report.colourings import Colouring, Colourings
+from cellarbor._report.colourings import Colouring, Colourings, by_cell
 from cellarbor._report.colours import INK
 from cellarbor._report.figures import heat_maps
 from cellarbor._report.figures.type_tree import STABLE, draw_type_tree, type_tree_size
@@ -49,10 +49,8 @@ def _score_rows(scores: pd.DataFrame) -> list[tuple[str, list[Any]]]:
 def _resolution(colourings: Colourings, reference: Reference) -> list[Finding]:
     """Broad agreement says nothing of whether the finest types were told apart."""
     result = colourings.result
-    is_known = (result.tips >= 0) & (reference.types >= 0)
-    types = reference.types[is_known]
-    counts = label_counts(result.clades, result.tips[is_known], types, len(reference.type_nodes))
-    of_clade, of_type = np.bincount(counts.row, counts.data), np.bincount(types)
+    counts = label_counts(result.clades, result.tips, reference.types, len(reference.type_nodes))
+    of_clade, of_type = np.bincount(counts.row, counts.data), counts.tocsr()[0].toarray()[0]
     is_match = 2 * counts.data > np.maximum(of_clade[counts.row], of_type[counts.col])
     n_own, n_types = len(np.unique(counts.col[is_match])), np.count_nonzero(of_type)
     text = (
@@ -94,7 +92,7 @@ def _types(context: Context, colourings: Colourings, reference: Reference) -> Pa
             heat_maps.distances_size(found), heat_maps.draw_type_distances, found
         ),
     }
-    labels = pd.Categorical(reference.type_names).take(reference.types, allow_fill=True)
+    labels = by_cell(reference.type_names, reference.types)
     return Part(
         check=misplaced_finding(misplaced, "types"),
         colourings=[Colouring("type", "hidden", labels, [INK] * len(labels.categories))],
