@@ -15,7 +15,7 @@ from cellarbor._engine.sampling import balanced_sample
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._errors import InputError
 from cellarbor._io.blocks import row_blocks
-from cellarbor._io.columns import labels_in
+from cellarbor._io.columns import labels_in, without_unused
 from cellarbor._io.fingerprints import array_key
 from cellarbor._model.result import Result
 from cellarbor._numerics.knn.brute_force import Lists
@@ -34,7 +34,7 @@ def labels_of(result: Result, column: str) -> pd.Categorical:
     """Missing for the cells that the run excluded."""
     labels = labels_in(result.dataset, column)
     labels[result.nodes < 0] = np.nan
-    labels = labels.remove_unused_categories()
+    labels = without_unused(labels)
     if len(labels.categories) == 0:
         raise InputError(f"{column!r} in {result.dataset.name} has no labels")
     if len(labels.categories) > MOST_LABELS:
@@ -63,6 +63,26 @@ def votes_of(
 
 
 @dataclass(frozen=True)
+class HeldLabelling:
+    n_labels: int
+    labels: np.ndarray
+    labeller: Labeller
+
+    def probabilities(
+        self,
+        points: np.ndarray,
+        found: Lists,
+        own: np.ndarray | None = None,
+        folds: np.ndarray | None = None,
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """Some rows at a time. With `own` and `folds`, no cell's own label has any say."""
+        votes = votes_of(found, self.labels, self.n_labels, own)
+        for rows in row_blocks(len(points), _ROWS_AT_ONCE):
+            held_out = None if folds is None else folds[rows]
+            yield rows, self.labeller.probabilities(points[rows], votes[rows], held_out)
+
+
+@dataclass(frozen=True)
 class Labelling:
     key: str
     n_labels: int
@@ -74,31 +94,20 @@ class Labelling:
     def accuracy(self) -> float:
         return float(self.fitted.read(0, ["accuracy"])["accuracy"])
 
-    def probabilities(
-        self,
-        points: np.ndarray,
-        found: Lists,
-        own: np.ndarray | None = None,
-        folds: np.ndarray | None = None,
-    ) -> Iterator[tuple[slice, np.ndarray]]:
-        """Some rows at a time. With `own` and `folds`, no cell's own label has any say."""
-        labeller = Labeller(**self.fitted.read(0))
-        votes = votes_of(found, self.labels.read(), self.n_labels, own)
-        for rows in row_blocks(len(points), _ROWS_AT_ONCE):
-            held_out = None if folds is None else folds[rows]
-            yield rows, labeller.probabilities(points[rows], votes[rows], held_out)
+    def read(self) -> HeldLabelling:
+        return HeldLabelling(self.n_labels, self.labels.read(), Labeller(**self.fitted.read(0)))
 
 
 def _fit(
     index: CellIndex, stored: RowArray, n_labels: int, some: np.ndarray, folds: np.ndarray
 ) -> Arrays:
-    points, labels = index.points.read(), stored.read()
-    votes = votes_of(index.search(points[some], VOTERS + 1, points), labels, n_labels, some)
+    held, labels = index.read(), stored.read()
+    votes = votes_of(held.search(points := held.points[some], VOTERS + 1), labels, n_labels, some)
     drawn = np.bincount(labels[some], minlength=n_labels)
     weights = (np.bincount(labels[labels >= 0], minlength=n_labels) / np.maximum(drawn, 1))[
         labels[some]
     ]
-    return vars(Labeller.fit(points[some], labels[some], votes, folds, weights))
+    return vars(Labeller.fit(points, labels[some], votes, folds, weights))
 
 
 def learn_labels(
@@ -112,9 +121,8 @@ def learn_labels(
     """`labels` and `folds` are those of the cells in the index."""
 
     def build(stage: Stage) -> dict:
-        some, rng = np.flatnonzero(labels >= 0), np.random.default_rng(seed)
         most = min(_MOST_CELLS, _MOST_VALUES // max(n_labels, index.points.shape[1]))
-        some = np.sort(some[balanced_sample(labels[some], most, rng)])
+        some = np.sort(balanced_sample(labels, most, np.random.default_rng(seed)))
         stored = stage.put("labels", labels.astype(np.int16), WHOLE_ARRAY_ROWS)
         stage.compute_parts("learning labels", _fit, [(index, stored, n_labels, some, folds[some])])
         return {}

@@ -67,9 +67,7 @@ class Calibration:
         is_known, correction, places = shared.is_shared, None, query.embedding
 
         def nearest(embedding: np.ndarray) -> Lists:
-            return anchors.regions.search(
-                searchable(embedding, metric), anchors.points, thresholds.K
-            )
+            return anchors.cells.search(searchable(embedding, metric), thresholds.K)
 
         for number in range(thresholds.CALIBRATION_ROUNDS):
             if clusters:

@@ -16,6 +16,9 @@ from cellarbor._engine.stage import Stage
 from cellarbor._io.additions import Additions
 from cellarbor._model import fields
 from cellarbor._model.result import Result
+from cellarbor._numerics.counting import (
+    recoded,
+)
 from cellarbor._numerics.mapping import thresholds
 
 
@@ -53,8 +56,8 @@ def by_kernel(context: Context, request: MapRequest, mapped: Result) -> Guesses:
     settings = {"max_train": MOST_TRAINED, "seed": options.seed}
     model = fit_model(context, reference, known, kernel=str(options.kernel), **settings)
     stage = predict(context, mapped, model, options.threshold)
-    codes = np.append(request.labels.categories.get_indexer(model.names), -1)
-    best = codes[stage.rows("choices").read()[:, 0]]
+    codes = request.labels.categories.get_indexer(model.names)
+    best = recoded(stage.rows("choices").read()[:, 0], codes)
     return Guesses(best, stage.rows("best").read(), float(model.svm.held_out_accuracy_))
 
 

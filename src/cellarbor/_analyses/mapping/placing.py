@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
-from cellarbor._analyses.labelling import VOTERS, Labelling, votes_of
+from cellarbor._analyses.labelling import VOTERS, HeldLabelling, Labelling, votes_of
 from cellarbor._analyses.mapping.atlas import Atlas
 from cellarbor._analyses.mapping.calibration import Calibration, extended
 from cellarbor._analyses.mapping.embedder import Embedder, Projection
@@ -38,6 +38,24 @@ PLACING = Step(
 )
 
 
+def _joined(pieces: list[Arrays]) -> Arrays:
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
+class _Held:
+    """What a task reads of the reference, once for all its pieces."""
+
+    def __init__(self, placer: "Placer") -> None:
+        self.calibration = Calibration.from_arrays(placer.calibration.read(0))
+        self.index = placer.atlas.index.read()
+        self.own_genes = (
+            OwnGenes.from_arrays(placer.own_genes.read(0)) if placer.own_genes else None
+        )
+        self.labelling = placer.labelling.read() if placer.labelling else None
+        stored = {n: getattr(placer.atlas, n) for n in ("node", "tip", "state", "ball", "disk")}
+        self.atlas = {name: rows.read() for name, rows in stored.items() if rows}
+
+
 @dataclass(frozen=True)
 class Placer:
     """All that a task needs beside its cells."""
@@ -53,54 +71,54 @@ class Placer:
     own_genes: Parts | None = None
 
     def __call__(self, pieces: Readers, batch: np.ndarray) -> Arrays:
-        """For the cells that have a batch."""
-        calibration = Calibration.from_arrays(self.calibration.read(0))
-        own = OwnGenes.from_arrays(self.own_genes.read(0)) if self.own_genes else None
-        reference = self.atlas.index.points.read()
-        found = [
-            self._placed(block[cells >= 0], cells[cells >= 0], calibration, own, reference)
-            for block, cells in with_labels(pieces, batch)
-            if (cells >= 0).any()
-        ]
-        return {name: np.concatenate([piece[name] for piece in found]) for name in found[0]}
+        """For the cells that have a batch. Only the rules of own genes read a piece again."""
+        held, embedded, used = _Held(self), [], []
+        for read, (block, cells) in zip(pieces, with_labels(pieces, batch), strict=True):
+            if (cells >= 0).any():
+                embedded.append(self._embedded(block[cells >= 0], cells[cells >= 0], held))
+                used.append((read, cells))
+        found, points, (index, distance) = self._located(_joined(embedded), held)
+        placed, end = [], 0
+        for read, cells in used:
+            rows = slice(end, end := end + int((cells >= 0).sum()))
+            near = index[rows], distance[rows]
+            own = read()[cells >= 0] if held.own_genes else None
+            placed.append(self._placed(own, cells[cells >= 0], points[rows], near, held))
+        return found | _joined(placed)
 
-    def _located(
-        self, block: Block, batch: np.ndarray, calibration: Calibration, reference: np.ndarray
-    ) -> tuple[Arrays, np.ndarray, Lists]:
-        """With the points that were searched for, and their neighbours."""
-        values, axes = self.embedder.values(block), calibration.residuals.axes
-        embedding, correction = self.embedder.embed(values), calibration.correction
+    def _embedded(self, block: Block, batch: np.ndarray, held: _Held) -> Arrays:
+        values, residuals = self.embedder.values(block), held.calibration.residuals
+        embedding, correction = self.embedder.embed(values), held.calibration.correction
         corrected = correction.apply(embedding, batch) if correction else embedding
-        along = values @ axes if axes.size else embedding[:, :0]
-        extra = calibration.residuals.of(along, corrected, batch)
+        along = values @ residuals.axes if residuals.axes.size else embedding[:, :0]
+        extra = residuals.of(along, corrected, batch)
+        return {"embedding": embedding, "corrected": corrected, "extra": extra}
+
+    def _located(self, found: Arrays, held: _Held) -> tuple[Arrays, np.ndarray, Lists]:
+        """With their novelty, the points that were searched for, and their neighbours."""
+        corrected, extra = found["corrected"], found["extra"]
         points = extended(corrected, extra, self.atlas.index.metric)
         searched = np.ascontiguousarray(points[:, : corrected.shape[1]])
-        near = self.atlas.index.search(searched, max(self.k, VOTERS), reference)
-        novelty = calibration.displacements.novelty(points, near[1], extra.shape[1])
-        found = {"embedding": embedding, "corrected": corrected, "extra": extra, "novelty": novelty}
-        return found, searched, near
+        near = held.index.search(searched, max(self.k, VOTERS))
+        novelty = held.calibration.displacements.novelty(points, near[1], extra.shape[1])
+        return found | {"novelty": novelty}, searched, near
 
     def _placed(
-        self,
-        block: Block,
-        batch: np.ndarray,
-        calibration: Calibration,
-        own: OwnGenes | None,
-        reference: np.ndarray,
+        self, block: Block | None, batch: np.ndarray, points: np.ndarray, lists: Lists, held: _Held
     ) -> Arrays:
-        found, points, (index, distance) = self._located(block, batch, calibration, reference)
+        (index, distance), found = lists, {}
         near = index[:, :VOTERS], distance[:, :VOTERS]
         voters, weights = near[0], votes.vote_weights(near[1])
-        if self.atlas.ball:
-            found["ball"] = places.ball_midpoints(self.atlas.ball.read(), voters, weights)
-        if own and isinstance(self.embedder, Projection):
+        if "ball" in held.atlas:
+            found["ball"] = places.ball_midpoints(held.atlas["ball"], voters, weights)
+        if (own := held.own_genes) and block is not None and isinstance(self.embedder, Projection):
             logged = self.embedder.rescaling(block, own.columns)
-            voters, weights = own.votes(logged, batch, voters, weights, points, reference)
+            voters, weights = own.votes(logged, batch, voters, weights, points, held.index.points)
         return (
             found
-            | self._state(index[:, : self.k], distance[:, : self.k])
-            | self._on_the_tree(voters, weights)
-            | self._labels(points, near, voters, weights)
+            | self._state(held.atlas, index[:, : self.k], distance[:, : self.k])
+            | self._on_the_tree(held.atlas, voters, weights)
+            | self._labels(held.labelling, points, near, voters, weights)
         )
 
     def with_offsets(
@@ -108,46 +126,51 @@ class Placer:
     ) -> Arrays:
         """Those of the batches along the rules' axes, from the known cells of a sample."""
         assert isinstance(self.embedder, Projection)
-        calibration = Calibration.from_arrays(self.calibration.read(0))
-        found, _, near = self._located(block, batch, calibration, self.atlas.index.points.read())
+        held = _Held(self)
+        found, _, near = self._located(self._embedded(block, batch, held), held)
         groups = own.favoured(near[0][:, :VOTERS], votes.vote_weights(near[1][:, :VOTERS]))
         groups[found["novelty"] > UNKNOWN_ABOVE] = -1
         logged = self.embedder.rescaling(block, own.columns)
         offsets = fit_offsets(own.rules, logged, groups, batch, n_batches)
         return replace(own, offsets=offsets).as_arrays()
 
-    def _state(self, index: np.ndarray, distance: np.ndarray) -> Arrays:
-        nodes = self.atlas.node.read()[index]
+    def _state(self, atlas: Arrays, index: np.ndarray, distance: np.ndarray) -> Arrays:
+        nodes = atlas["node"][index]
         is_same = distance[:, 0] <= thresholds.SAME_CELL * distance[:, -1]
         return {
             "nodes": nodes,
-            "states": self.atlas.state.read()[index],
+            "states": atlas["state"][index],
             "weights": votes.step_weights(distance),
             "twin": np.where(is_same, nodes[:, 0], -1),
         }
 
-    def _on_the_tree(self, index: np.ndarray, weights: np.ndarray) -> Arrays:
-        tips = self.atlas.tip.read()[index]
+    def _on_the_tree(self, atlas: Arrays, index: np.ndarray, weights: np.ndarray) -> Arrays:
+        tips = atlas["tip"][index]
         clade = votes.agreed_clades(tips, weights, self.parent, self.end, self.threshold)
         each = np.arange(len(index))
         first = (votes.lie_in(tips, clade, self.end) * weights).argmax(axis=1)
         found = {"clade": clade, "closest": index[each, first]}
-        if self.atlas.disk:
+        if "disk" in atlas:
             is_mate = tips == tips[each, first, None]
-            found["polar"] = places.polar_means(self.atlas.disk.read()[index], weights * is_mate)
+            found["polar"] = places.polar_means(atlas["disk"][index], weights * is_mate)
         return found
 
     def _labels(
-        self, points: np.ndarray, near: Lists, voters: np.ndarray, weights: np.ndarray
+        self,
+        labelling: HeldLabelling | None,
+        points: np.ndarray,
+        near: Lists,
+        voters: np.ndarray,
+        weights: np.ndarray,
     ) -> Arrays:
         """What the rules of own genes have moved among the voters, they move among the labels."""
-        if self.labelling is None:
+        if labelling is None:
             return {}
-        labels, n_labels = self.labelling.labels.read(), self.labelling.n_labels
+        labels, n_labels = labelling.labels, labelling.n_labels
         moved = votes.as_rows(labels[voters], weights, n_labels)
         moved -= votes_of(near, labels, n_labels, None)
         label, probability = np.empty(len(points), np.int32), np.empty(len(points), np.float32)
-        for rows, found in self.labelling.probabilities(points, near):
+        for rows, found in labelling.probabilities(points, near):
             change = moved[rows].toarray()
             # A smaller change is noise, as where the labels cut across those clades.
             change *= change.max(axis=1, keepdims=True) > thresholds.DECISIVE_VOTE
@@ -176,8 +199,7 @@ def _own_genes(
         return stage.compute_parts("own genes", OwnGenes.as_arrays, [(own,)])
     batch, sample = query.batches.of_cell, query.source.survey.sample
     size = min(_CELLS_FOR_OFFSETS, _VALUES_FOR_OFFSETS * sample.shape[0] // max(sample.nnz, 1))
-    cells = np.flatnonzero(batch >= 0)
-    cells = np.sort(cells[balanced_sample(batch[cells], size, np.random.default_rng(seed))])
+    cells = np.sort(balanced_sample(batch, size, np.random.default_rng(seed)))
     block = fetch(context, Converted(query.source.matrix, canonical), cells, wide=True)
     task = placer, own, block, batch[cells], len(query.batches)
     return stage.compute_parts("own genes", Placer.with_offsets, [task])

@@ -37,7 +37,7 @@ _CELLS_OF_A_BATCH = 500
 _FEWEST_SAMPLED, _MOST_SAMPLED = 10_000, 50_000
 _MOST_SAMPLED_VALUES = 2**27
 _NAMES_LISTED = 10
-CALIBRATION = Step("calibration", 3, lambda size: 4 * _MOST_SAMPLED_VALUES)
+CALIBRATION = Step("calibration", 4, lambda size: 4 * _MOST_SAMPLED_VALUES)
 
 
 @dataclass(frozen=True)
@@ -126,10 +126,7 @@ def _sample(context: Context, query: Query, width: int, seed: int) -> QuerySampl
     size = min(
         size, _MOST_SAMPLED_VALUES // (width if isinstance(embedder, Projection) else 8 * width)
     )
-    cells = np.flatnonzero(batches.of_cell >= 0)
-    cells = np.sort(
-        cells[balanced_sample(batches.of_cell[cells], size, np.random.default_rng(seed))]
-    )
+    cells = np.sort(balanced_sample(batches.of_cell, size, np.random.default_rng(seed)))
     pieces = spans(cells, rows_read_at_once(matrix.shape[1]))
     tasks = [(matrix.defer(span), at, embedder) for span, at in pieces]
     values = stack(context.map("sampling the query", _values, tasks))

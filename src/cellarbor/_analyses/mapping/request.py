@@ -89,7 +89,7 @@ def _embedding_of(reference: Result) -> Embedding:
         raise InputError(
             f"{name} holds mapped cells; map onto the output that they were mapped onto"
         )
-    require_enough(len(np.unique(reference.nodes[own])), "distinct cells in the reference")
+    require_enough(int(reference.one_of_each_node(own).sum()), "distinct cells in the reference")
     if (plain := plain_embedding(reference)) is None:
         advice = "; a run on X itself cannot be --slim" * (health.embedding == "X")
         raise InputError(f"{name} has lost {health.embedding}, which its tree was built on{advice}")

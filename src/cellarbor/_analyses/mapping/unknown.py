@@ -22,6 +22,11 @@ from cellarbor._model.clades import ROOT, Clades
 from cellarbor._model.metric import searchable
 from cellarbor._numerics.clustering.split_test import DISTINCT
 from cellarbor._numerics.clustering.subclustering import Cells, LDARule, divide
+from cellarbor._numerics.counting import (
+    positions_of,
+    recoded,
+    sizes_of,
+)
 from cellarbor._numerics.kmeans import indicator
 from cellarbor._numerics.mapping.thresholds import CLEARLY_CLOSER
 
@@ -122,7 +127,7 @@ def group_unknown(
     metric: str,
     seed: int,
 ) -> Groups:
-    cells, of_cell = np.flatnonzero(is_unknown), np.full(len(is_unknown), -1, np.int32)
+    cells, of_cell = positions_of(is_unknown), np.full(len(is_unknown), -1, np.int32)
     if len(cells) == 0:
         return Groups(of_cell, cells, cells)
     arrays = [placed.rows("corrected"), placed.rows("extra")]
@@ -137,11 +142,11 @@ def group_unknown(
         return {}
 
     inputs = {"placed": placed.key, "cells": array_key(is_unknown), "seed": seed}
-    parts = list(context.stage(UNKNOWN, inputs, build).parts("assigning"))
-    group, sums = np.concatenate([p["group"] for p in parts]), sum(p["sums"] for p in parts)
-    sizes = np.bincount(group)
+    parts = context.stage(UNKNOWN, inputs, build).parts("assigning")
+    group = np.concatenate([part["group"].astype(np.int16) for part in parts])
+    sums, sizes = sum(part["sums"] for part in parts), sizes_of(group)
     order = np.argsort(-sizes, kind="stable")
-    of_cell[cells] = np.argsort(order)[group]
+    of_cell[cells] = recoded(group, np.argsort(order))
     order = order[sizes[order] > 0]
     means = np.asarray(sums)[order] / sizes[order, None]
     beside, closest = _places(means, searchable(anchors.embedding, metric), anchor_tips, clades)

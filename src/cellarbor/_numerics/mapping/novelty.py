@@ -11,12 +11,11 @@ import numpy as np
 
 from cellarbor._numerics.kmeans import kmeans
 from cellarbor._numerics.knn.brute_force import nearest_centre, without_self
-from cellarbor._numerics.knn.query_search import Regions
+from cellarbor._numerics.knn.ivf import InvertedFile
 from cellarbor._numerics.mapping import thresholds
+from cellarbor._numerics.mapping.neighbors import Searchable
 from cellarbor._numerics.mapping.shared_types import SharedTypes
 from cellarbor._numerics.mapping.votes import neighbor_means
-
-_CANDIDATES = 600
 
 
 def _length(vectors: np.ndarray) -> np.ndarray:
@@ -27,8 +26,7 @@ def _length(vectors: np.ndarray) -> np.ndarray:
 class Anchors:
     """A sample of the reference, as it is searched."""
 
-    points: np.ndarray
-    regions: Regions
+    cells: Searchable
     spacing: np.ndarray
     """The mean distance from each to its neighbours."""
     outward: np.ndarray
@@ -37,14 +35,14 @@ class Anchors:
 
     @classmethod
     def of(cls, points: np.ndarray, seed: int) -> Self:
-        regions = Regions.of(points, seed, 2 * _CANDIDATES)
+        cells = Searchable.of(points, seed)
         index, distance = without_self(
-            regions.search(points, points, thresholds.K + 1), np.arange(len(points))
+            cells.search(points, thresholds.K + 1), np.arange(len(points))
         )
         spacing = distance.mean(axis=1)
         spacing = np.maximum(spacing, 0.1 * np.median(spacing) + 1e-12)
         area = nearest_centre(points, kmeans(points, thresholds.N_AREAS, seed, 5))[0]
-        return cls(points, regions, spacing, points - neighbor_means(points, index), area)
+        return cls(cells, spacing, points - neighbor_means(points, index), area)
 
 
 @dataclass(frozen=True)
@@ -62,11 +60,11 @@ class Displacements:
     spacing: np.ndarray
     usual: np.ndarray
     """The size that known cells have in this query, around each."""
-    regions: Regions
+    bins: InvertedFile
 
     def novelty(self, points: np.ndarray, distance: np.ndarray, n_extra: int) -> np.ndarray:
         """Above 1 for an unknown cell. `distance` is to its neighbours in the whole reference."""
-        index = self.regions.search(points, self.points, thresholds.K)[0]
+        index = Searchable(self.points, self.bins).search(points, thresholds.K)[0]
         shared, spacing = neighbor_means(self.shared, index), self.spacing[index].mean(axis=1)
         own = np.einsum("ij,ij->i", points - neighbor_means(self.expected, index), shared)
         own /= (_length(shared) + 1e-30) * spacing
@@ -83,12 +81,12 @@ class Displacements:
         return np.minimum(found, nearest / thresholds.NEAR_ALONE).astype(np.float32)
 
     def as_arrays(self) -> dict[str, np.ndarray]:
-        return {k: v for k, v in vars(self).items() if k != "regions"} | vars(self.regions)
+        return {k: v for k, v in vars(self).items() if k != "bins"} | vars(self.bins)
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
-        regions = Regions(**{field.name: arrays[field.name] for field in fields(Regions)})
-        return cls(**{f.name: arrays[f.name] for f in fields(cls)[:-1]}, regions=regions)
+        bins = InvertedFile(**{field.name: arrays[field.name] for field in fields(InvertedFile)})
+        return cls(**{f.name: arrays[f.name] for f in fields(cls)[:-1]}, bins=bins)
 
 
 def measure_displacements(
@@ -99,12 +97,14 @@ def measure_displacements(
     The effects of `types` are in the units of `points`.
     """
     expected = np.zeros_like(points)
-    expected[:, : anchors.points.shape[1]] = neighbor_means(anchors.points + anchors.outward, near)
-    regions = Regions.of(points, seed, _CANDIDATES)
-    index = regions.search(points, points, thresholds.K)[0]
+    expected[:, : anchors.cells.points.shape[1]] = neighbor_means(
+        anchors.cells.points + anchors.outward, near
+    )
+    cells = Searchable.of(points, seed)
+    index = cells.search(points, thresholds.K)[0]
     spacing = anchors.spacing[near].mean(axis=1)
-    if points.shape[1] > anchors.points.shape[1]:
-        radius = np.sqrt(anchors.points.var(axis=0).sum())
+    if points.shape[1] > anchors.cells.points.shape[1]:
+        radius = np.sqrt(anchors.cells.points.var(axis=0).sum())
         spacing = np.maximum(spacing, thresholds.LEAST_SPACING_OF_THE_RADIUS * radius)
     shared = neighbor_means(points - expected, index)
     # Fewer cells cancel less of their noise.
@@ -134,5 +134,5 @@ def measure_displacements(
     is_best = smooth < thresholds.ALIKE_IN_AN_AREA * np.maximum(best[area], typical)
     lenience = np.clip(closest[area] / typical, 1, thresholds.MOST_LENIENCE if is_broad else 1)
     allowed = np.maximum(usual * lenience, left)
-    found = Displacements(points, expected, shared, size, spacing, allowed, regions)
+    found = Displacements(points, expected, shared, size, spacing, allowed, cells.bins)
     return found, is_known & is_best
