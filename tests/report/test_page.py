@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from report.outputs import LEVELS, TYPES
+from report.outputs import LEVELS, TYPES, mapped_sample
 from scipy.spatial import KDTree
 from support import ROOT, saved
 
@@ -145,6 +145,15 @@ def test_the_verdict_is_candid(ours, plain, words):
         pd.DataFrame(rows, columns=["score", "distance", "value", "low", "high", "null"])
     )
     assert words in " ".join([headline, *sentences])
+
+
+def test_an_unknown_group_has_a_colour_that_no_clade_has(ca, study, tmp_path):
+    _, data = page_of(ca, mapped_sample(study), tmp_path)
+    by_clade = next(c for c in data["colourings"] if c["kind"] == "clade")
+    colour = dict(zip(by_clade["names"], by_clade["colours"], strict=True))
+    own = {colour.pop("U1"), colour.pop("U2")}
+    assert len(own) == 2
+    assert not own & set(colour.values())
 
 
 def test_the_headline_on_the_tree_goes_by_the_trees_own_score():

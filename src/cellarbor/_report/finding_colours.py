@@ -48,11 +48,15 @@ def of_doubt(result: Result) -> Colouring:
     return _finding("doubt", codes, names | {"doubtful": colours.ALERT}, "no label")
 
 
-def of_placing(result: Result) -> Colouring:
+def of_placing(colourings: Colourings) -> Colouring:
     """How far the mapping took each cell, with the unknown ones by their group."""
+    result = colourings.result
     groups, tips = unknown_groups(result), result.tips
     known = {"in a narrowest clade": colours.CALM, "unsure: in a broader one": colours.UNSURE}
-    names = colours.extended(known, [*known, *groups.categories])
+    # A group is drawn among the clades too, so it must not take the colour of one.
+    taken = colourings.clades.by_name | known
+    found = colours.extended(taken, [*taken, *groups.categories])
+    names = known | {group: found[group] for group in groups.categories}
     codes = np.where(groups.codes >= 0, groups.codes + np.int16(2), ~result.clades.is_tip[tips])
     is_mapped = _column(result, fields.NOVELTY).notna()
     return _finding("mapping", np.where(is_mapped & (tips >= 0), codes, -1), names, "not mapped")
@@ -62,7 +66,7 @@ def of_branches(colourings: Colourings, shown: ShownTree) -> Colouring:
     """By clade, with each unknown group in its colour of the mapping."""
     if not shown.is_unknown.any():
         return colourings.clades
-    known = colourings.clades.by_name | of_placing(shown.result).by_name
+    known = colourings.clades.by_name | of_placing(colourings).by_name
     labels = shown.shape.column(shown.tips)
     labels = labels.rename_categories(shown.ids[shown.shape.index.get_indexer(labels.categories)])
     return Colouring(
@@ -94,5 +98,5 @@ def of_our_column(colourings: Colourings, column: str) -> Colouring | None:
     if column == fields.DOUBT.name(result.key):
         return of_doubt(result)
     if column == fields.UNKNOWN.name(result.key):
-        return of_placing(result)
+        return of_placing(colourings)
     return of_mapped_labels(colourings) if column == fields.LABEL.name(result.key) else None

@@ -82,7 +82,7 @@ def mapping_part(colourings: Colourings, shown: ShownTree) -> Part:
         part.colourings.append(of_mapped_labels(colourings))
         labels = _labels(result, part.colourings[0])
     if result.has(fields.UNKNOWN) and result.has(fields.NOVELTY):
-        part.colourings.append(of_placing(result))
+        part.colourings.append(of_placing(colourings))
     genes = {}
     if found.markers is not None:
         by_group = found.markers.astype({"gene": object}).groupby("group", observed=True)["gene"]
