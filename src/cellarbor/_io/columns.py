@@ -5,11 +5,24 @@ import pandas as pd
 
 from cellarbor._io.dataset import Dataset
 from cellarbor._numerics.counting import (
+    code_type,
     recoded,
     sizes_of,
+    stretches,
 )
 
 _NO_LABEL = ("", "nan", "NaN", "NA", "N/A", "<NA>")
+
+
+def _categorical(column: pd.Series) -> pd.Categorical:
+    """As `pd.Categorical`, which takes over 20 bytes a cell for whole numbers."""
+    if not isinstance(column.dtype, np.dtype) or column.dtype.kind not in "iu" or column.empty:
+        return pd.Categorical(column)
+    numbers, parts = column.to_numpy(), stretches(len(column))
+    distinct = np.unique(np.concatenate([pd.unique(numbers[rows]) for rows in parts]))
+    kind = code_type(len(distinct))
+    codes = np.concatenate([distinct.searchsorted(numbers[rows]).astype(kind) for rows in parts])
+    return pd.Categorical.from_codes(codes, distinct)
 
 
 def without_unused(values: pd.Categorical) -> pd.Categorical:
@@ -27,7 +40,7 @@ def codes_of(column: pd.Series) -> np.ndarray:
 
 def as_categories(column: pd.Series) -> pd.Categorical:
     """The values that occur, as text. A whole number reads the same from a float column."""
-    values = without_unused(pd.Categorical(column))
+    values = without_unused(_categorical(column))
     names = [
         str(int(v)) if isinstance(v, float) and v.is_integer() else str(v).strip()
         for v in values.categories
