@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
-from cellarbor._engine.parts import Arrays, Parts, pack_sparse, read_sparse
+from cellarbor._engine.parts import Arrays, Parts, added, pack_sparse, read_sparse
+from cellarbor._engine.shuffle import reduced
 from cellarbor._engine.stage import Stage
 from cellarbor._io.blocks import row_blocks
 from cellarbor._io.matrix import Block, Matrix, Readers, dense, readers, with_labels
@@ -45,7 +46,7 @@ def gene_moments(
         (readers(matrix, rows), batch[rows], convert, shape) for rows in row_blocks(len(batch))
     ]
     stage.drop_when_committed("summing genes")
-    return stage.compute_parts("summing genes", _of_block, tasks)
+    return reduced(stage, stage.compute_parts("summing genes", _of_block, tasks), added, (), _NAMES)
 
 
 def summed_moments(parts: Parts) -> list[np.ndarray]:

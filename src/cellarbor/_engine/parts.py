@@ -82,11 +82,15 @@ class Parts:
         return True
 
 
+def by_bucket(bucket: np.ndarray) -> np.ndarray:
+    """A stable order. NumPy sorts 16 bits in linear time."""
+    small = bucket.astype(np.uint16) if bucket.max(initial=0) < 2**16 else bucket
+    return np.argsort(small, kind="stable")
+
+
 def scatter(bucket: np.ndarray, **arrays: np.ndarray) -> Arrays:
     """Sort rows into numbered buckets, for `Parts.gather`: a shuffle through the disk."""
-    small = bucket.astype(np.uint16) if bucket.max(initial=0) < 2**16 else bucket
-    order = np.argsort(small, kind="stable")
-    sizes = np.bincount(bucket)
+    order, sizes = by_bucket(bucket), np.bincount(bucket)
     ends = np.cumsum(sizes)
     scattered = {f"{name}_empty": values[:0] for name, values in arrays.items()}
     for number in np.flatnonzero(sizes):
@@ -109,6 +113,14 @@ def pack_sparse(matrix: sp.csr_matrix, name: str = "matrix") -> Arrays:
         f"{name}_indptr": matrix.indptr,
         f"{name}_shape": np.array(matrix.shape),
     }
+
+
+def added(parts: Parts, files: range, names: Sequence[str], sparse: Sequence[str] = ()) -> Arrays:
+    """The sums of some arrays and sparse matrices over these files, in their order."""
+    totals: dict = {name: sum(parts.read(file, [name])[name] for file in files) for name in names}
+    for name in sparse:
+        totals |= pack_sparse(sum(read_sparse(parts, file, name) for file in files), name)
+    return totals
 
 
 def read_sparse(parts: Parts, part: int, name: str = "matrix") -> sp.csr_matrix:

@@ -1,13 +1,14 @@
-"""A shuffle through the disk, in which no task opens more than a few dozen files."""
+"""Shuffles and reductions through the disk, in which no task opens more than a few dozen files."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import count
+from typing import Any
 
 import numpy as np
 
-from cellarbor._engine.parts import Arrays, Parts
+from cellarbor._engine.parts import Arrays, Parts, added
 from cellarbor._engine.stage import Stage
 
 MOST_FILES_GATHERED = 32
@@ -66,3 +67,23 @@ def shuffle(
         stage.drop_when_committed(joining)
         lanes = narrower
     return [Bucket(bucket, parts, files) for buckets, files in lanes for bucket in buckets]
+
+
+def reduced(stage: Stage, parts: Parts, combine: Callable[..., Arrays], *args: Any) -> Parts:
+    """So few parts that one task can read them: `combine(parts, files, *args)` joins some."""
+    label = parts.path.stem.replace("-", " ")
+    for number in count(1):
+        if len(parts) <= MOST_FILES_GATHERED:
+            break
+        tasks = [(parts, files, *args) for files in _pieces(range(len(parts)), MOST_FILES_GATHERED)]
+        parts = stage.compute_parts(adding := f"{label}, adding {number}", combine, tasks)
+        stage.drop_when_committed(adding)
+    return parts
+
+
+def summed(
+    stage: Stage, label: str, parts: Parts, names: Sequence[str] = (), sparse: Sequence[str] = ()
+) -> Parts:
+    """One part, with the sums of these arrays and sparse matrices."""
+    few = reduced(stage, parts, added, names, sparse)
+    return stage.compute_parts(label, added, [(few, range(len(few)), names, sparse)])

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._engine.parts import Parts, read_sparse
@@ -20,6 +21,10 @@ class SparseRows(ReadByWorkers):
     @property
     def block_rows(self) -> int:
         return row_blocks(self.shape[0])[0].stop
+
+    def columns(self, block: int) -> np.ndarray:
+        """Of each entry in a block."""
+        return self.parts.read(block, [name := f"{self.name}_indices"])[name]
 
     def read(self, rows: slice) -> sp.csr_matrix:
         size, pieces = self.block_rows, []

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -55,9 +56,10 @@ from cellarbor._fit.values import (
 from cellarbor._io.additions import Additions
 from cellarbor._io.dataset import Dataset
 from cellarbor._io.fingerprints import fingerprint
-from cellarbor._io.matrix import CellRows, Densified, HeldMatrix, Matrix
+from cellarbor._io.matrix import CellRows, Converted, Densified, HeldMatrix, Matrix
 from cellarbor._model import fields
 from cellarbor._model.batches import Batches, batches_to_correct
+from cellarbor._model.clades import Clades
 from cellarbor._model.config import Config
 from cellarbor._model.model import Health, Model
 from cellarbor._model.quality import samples_of
@@ -207,16 +209,20 @@ def _landmark_weights(run: Diffused) -> Matrix:
     return CellRows(by_node, run.nodes.node_of_cell)
 
 
+def _with_tag(nodes: Any, tag: int) -> np.ndarray:
+    return np.column_stack([nodes, np.full(len(nodes), tag, np.int32)])
+
+
 def _cell_fields(context: Context, run: Diffused, config: Config) -> Additions:
     node_of_cell, weights = run.nodes.node_of_cell, _landmark_weights(run)
     between, cells = landmark_distances(context, run.model), cells_key(run.model.run, node_of_cell)
-    tags = np.full(len(node_of_cell), run_tag(run.model.run), np.int32)
+    tagged = partial(_with_tag, tag=run_tag(run.model.run))
     values: dict[fields.Field, Any] = {
-        fields.NODE: HeldMatrix(np.column_stack([node_of_cell, tags])),
+        fields.NODE: Converted(HeldMatrix(node_of_cell[:, None]), tagged, n_columns=2),
         fields.BALL: place_in_ball(context, cells, weights, between, config.ball_dimensions),
     }
     if run.neighbors:
-        values[fields.KNN] = neighbor_matrix(run.neighbors, run.nodes)
+        values[fields.KNN] = neighbor_matrix(context, run.neighbors, run.nodes)
     if run.components:
         values[fields.PCA] = run.components.array
     if run.points and run.model.correction:
@@ -226,34 +232,51 @@ def _cell_fields(context: Context, run: Diffused, config: Config) -> Additions:
     return fields.additions_of(config.key, values)
 
 
-def fit(context: Context, dataset: Dataset, config: Config) -> Additions:
-    """Everything that a run without labels adds to the data."""
-    key, run = config.key, diffuse(context, dataset, config)
-    model, leaves = _with_leaves(context, run, groups := _groups(context, run, config.seed))
+def _with_clades(context: Context, run: Diffused, seed: int) -> tuple[Model, np.ndarray]:
+    """And each node's leaf."""
+    model, leaves = _with_leaves(context, run, groups := _groups(context, run, seed))
     nesting = groups.paths[groups.ends[leaves.group]]
     tree = find_tree(context, leaf_distances(context, model), leaves.sizes, nesting)
     clades = clades_in(tree, leaves, groups)
-    tip_of_node = clades.of_leaf[leaves.of_node]
     if run.points:
+        tip = clades.of_leaf.astype(np.int16)[leaves.of_node]
         clades = with_tested_splits(
-            context, run.points, groups, clades, tip_of_node, run.samples.codes, config.seed
+            context, run.points, groups, clades, tip, run.samples.codes, seed
         )
-    leaf_of_cell = np.append(leaves.of_node, np.int32(-1))[run.nodes.node_of_cell]
-    tips = np.append(clades.of_leaf, np.int32(-1))[leaf_of_cell]
-    found: dict[fields.Field, Any] = {fields.CLADE: clades.column(tips), fields.LEAF: leaf_of_cell}
+    return replace(model, tree=tree, clades=clades), leaves.of_node
+
+
+def _from_nodes(
+    context: Context, run: Diffused, clades: Clades, leaf_of_node: np.ndarray, seed: int
+) -> dict[fields.Field, Any]:
+    tip = clades.of_leaf.astype(np.int16)[leaf_of_node]
+    places = place_on_disk(context, run.points, run.steps, clades, tip, seed)
+    found: dict[fields.Field, Any] = {fields.DISK: CellRows(places, run.nodes.node_of_cell)}
+    if run.batches and run.neighbors:
+        found[fields.MIXING] = batch_mixing(
+            context, run.neighbors, run.nodes, run.batches, clades, tip
+        )
+    return found
+
+
+def fit(context: Context, dataset: Dataset, config: Config) -> Additions:
+    """Everything that a run without labels adds to the data."""
+    key, run = config.key, diffuse(context, dataset, config)
+    model, leaf = _with_clades(context, run, config.seed)
+    tree, clades = model.tree, model.clades
+    assert tree is not None
+    assert clades is not None
+    of_nodes = _from_nodes(context, run, clades, leaf, config.seed)
+    leaf = run.nodes.by_cell(leaf).astype(np.int32)
+    tips = np.append(clades.of_leaf, -1).astype(np.int16)[leaf]
+    found: dict[fields.Field, Any] = {fields.CLADE: clades.column(tips), fields.LEAF: leaf}
     expression = run.expression
     if config.n_markers and len(clades) > 1:  # noqa: SIM102
         if expression := expression or expression_beside(context, dataset, config):
             found |= marker_fields(context, expression, clades, tips, config.n_markers)
-    if run.batches and run.neighbors:
-        found[fields.MIXING] = batch_mixing(
-            context, run.neighbors, run.nodes, run.batches, clades, tips
-        )
-    places = place_on_disk(context, run.points, run.steps, clades, tip_of_node, config.seed)
-    found[fields.DISK] = CellRows(places, run.nodes.node_of_cell)
     health, column = model.health, batch_column(dataset, config)
     if column and (batches := batch_codes(dataset, column)) is not None:
-        share = single_batch_share(tree, leaf_of_cell, batches, column)
+        share = single_batch_share(tree, leaf, batches, column)
         health = replace(health, batch=column, single_batch_share=share)
     quality = run_quality(
         context,
@@ -266,11 +289,11 @@ def fit(context: Context, dataset: Dataset, config: Config) -> Additions:
         found.get(fields.PROFILES),
     )
     stale = [element for element in fields.top_elements(dataset, key) if element != health.input]
-    cuts = {fields.CUT.name(key, n): tree.cut(leaf_of_cell, n) for n in config.cuts}
+    cuts = {fields.CUT.name(key, n): tree.cut(leaf, n) for n in config.cuts}
     additions = (
         Additions(stale=stale)
-        | model_fields(replace(model, tree=tree, clades=clades, health=health), key)
-        | fields.additions_of(key, found)
+        | model_fields(replace(model, health=health), key)
+        | fields.additions_of(key, found | of_nodes)
         | _cell_fields(context, run, config)
         | Additions(obs=cuts)
         | quality

@@ -20,13 +20,14 @@ from cellarbor._model.value_kinds import Scale
 from cellarbor._numerics.clustering.gene_rules import GeneRules
 from cellarbor._numerics.clustering.genealogy import Genealogy
 from cellarbor._numerics.clustering.split_test import SplitTest
+from cellarbor._numerics.counting import recoded, sizes_of
 
 
 @dataclass(frozen=True)
 class Survey:
     key: str
     depth: np.ndarray
-    """Each row's sum of absolute values."""
+    """Each row's sum of absolute values; of an embedding or a graph, only whether it has any."""
     least: float
     greatest: float
     all_integers: bool
@@ -56,6 +57,18 @@ class Nodes:
 
     def __len__(self) -> int:
         return len(self.first_cell)
+
+    @property
+    def are_the_cells(self) -> bool:
+        return len(self.first_cell) == len(self.node_of_cell)
+
+    def by_cell(self, codes: np.ndarray) -> np.ndarray:
+        """From each node's; −1 for an excluded cell. It may be the same array."""
+        return codes if self.are_the_cells else recoded(self.node_of_cell, codes)
+
+    def by_node(self, values: np.ndarray) -> np.ndarray:
+        """From each cell's. It may be the same array."""
+        return values if self.are_the_cells else values[self.first_cell]
 
 
 @dataclass(frozen=True)
@@ -104,7 +117,7 @@ class Transitions:
     flows: Parts
 
     def flow(self) -> sp.csr_matrix:
-        """ZᵀWZ, summed in the order of the blocks."""
+        """ZᵀWZ."""
         return sum(read_sparse(self.flows, part, "flow") for part in range(len(self.flows)))
 
 
@@ -200,8 +213,8 @@ class Groups:
     @staticmethod
     def store(stage: Stage, record: Genealogy, group: np.ndarray) -> None:
         """`group` is each node's, as the record numbers them."""
-        is_end = np.bincount(group) > 0
-        stage.put("group", (np.cumsum(is_end, dtype=np.int32) - 1)[group])
+        is_end = sizes_of(group) > 0
+        stage.put("group", recoded(group, np.cumsum(is_end) - 1))
         stage.compute_parts("record", dict, [(record.packed() | {"ends": np.flatnonzero(is_end)},)])
 
     @classmethod

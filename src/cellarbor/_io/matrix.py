@@ -212,10 +212,12 @@ def canonical(block: Block) -> sp.csr_matrix:
 class Converted:
     matrix: Matrix
     convert: Callable[[Block], Block]
+    n_columns: int | None = None
+    """If the conversion changes them."""
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.matrix.shape
+        return self.matrix.shape[0], self.n_columns or self.matrix.shape[1]
 
     def read(self, rows: slice) -> Any:
         return self.convert(self.matrix.read(rows))

@@ -13,6 +13,7 @@ from cellarbor._io.dataset import Dataset
 from cellarbor._io.fingerprints import array_key, fingerprint
 from cellarbor._model.config import Config
 from cellarbor._model.selection import require_enough, source_key
+from cellarbor._numerics.counting import combinations, sizes_of
 
 logger = logging.getLogger("cellarbor")
 
@@ -30,22 +31,22 @@ class Batches:
     names: np.ndarray
     """Batches × columns: the values, as text."""
     of_cell: np.ndarray
-    """−1 for a cell that takes no part."""
+    """−1 for a cell that takes no part. It has only 16 bits."""
 
     @classmethod
     def single(cls, keep: np.ndarray) -> Self:
-        return cls((), np.empty((1, 0), object), np.where(keep, 0, -1).astype(np.int32))
+        return cls((), np.empty((1, 0), object), keep.astype(np.int16) - 1)
 
     def __len__(self) -> int:
         return len(self.names)
 
     @property
     def key(self) -> str:
-        return fingerprint([array_key(self.of_cell), self.levels])
+        return fingerprint([array_key(self.of_cell, np.int32), self.levels])
 
     @property
     def sizes(self) -> np.ndarray:
-        return np.bincount(self.of_cell[self.of_cell >= 0], minlength=len(self))
+        return sizes_of(self.of_cell, len(self))
 
     @property
     def levels(self) -> np.ndarray:
@@ -74,15 +75,10 @@ def batches_in(dataset: Dataset, columns: Sequence[str], keep: np.ndarray, width
         return Batches.single(keep)
     require_enough(int(keep.sum()), "cells")
     labels = [labels_in(dataset, column)[keep] for column in columns]
-    codes = np.zeros(int(keep.sum()), np.int64)
     for column, values in zip(columns, labels, strict=True):
         if values.isna().all():
             raise InputError(f"{column!r} has no values, so it names no batches to correct for")
-        _, first, codes = np.unique(
-            codes * (len(values.categories) + 1) + values.codes + 1,
-            return_index=True,
-            return_inverse=True,
-        )
+    codes, first = combinations(values.codes for values in labels)
     if len(first) > most_batches(width):
         raise InputError(
             f"{' × '.join(map(repr, columns))} makes {len(first):,} batches, and with {width} "
@@ -92,7 +88,7 @@ def batches_in(dataset: Dataset, columns: Sequence[str], keep: np.ndarray, width
     names = [
         np.array([*values.categories, MISSING], object)[values.codes[first]] for values in labels
     ]
-    of_cell = np.full(len(keep), -1, np.int32)
+    of_cell = np.full(len(keep), -1, np.int16)
     of_cell[keep] = codes
     return Batches(tuple(columns), np.column_stack(names), of_cell)
 

@@ -23,9 +23,10 @@ def batch_codes(dataset: Dataset, column: str | None) -> np.ndarray | None:
     """A number from 0 for each cell; cells without a batch form one of their own."""
     if column is None:
         return None
-    codes = as_categories(dataset.column(column)).codes.astype(np.int32) + 1
-    if codes.max() > MOST_BATCHES:
-        raise InputError(f"{column!r} has {codes.max():,} batches; the limit is {MOST_BATCHES:,}")
+    batches = as_categories(dataset.column(column))
+    if (count := len(batches.categories)) > MOST_BATCHES:
+        raise InputError(f"{column!r} has {count:,} batches; the limit is {MOST_BATCHES:,}")
+    codes = np.add(batches.codes, 1, dtype=np.int16)
     return codes if codes.min() < codes.max() else None
 
 

@@ -59,6 +59,30 @@ def positions_of(mask: np.ndarray) -> np.ndarray:
     return found
 
 
+def numbered(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of these cells, and each cell's rank among them or −1: maybe one array."""
+    cells = positions_of(mask)
+    if len(cells) == len(mask):
+        return cells, cells
+    rank = np.full(len(mask), -1, cells.dtype)
+    for rows in stretches(len(cells)):
+        rank[cells[rows]] = np.arange(rows.start, rows.stop)
+    return cells, rank
+
+
+def drawn(
+    codes: np.ndarray, share: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cells whose uniform draw lies below their code's share, and their draws."""
+    share, found = share.astype(np.float32), []
+    for rows in stretches(len(codes)):
+        draws = rng.random(rows.stop - rows.start, np.float32)
+        at = np.flatnonzero(draws < share[codes[rows]])
+        found.append(((at + rows.start).astype(_position_type(len(codes))), draws[at]))
+    positions, draws = map(np.concatenate, zip(*found, strict=True))
+    return positions, draws
+
+
 def sample_of(mask: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     """The positions of random cells among these, in random order."""
     cells = positions_of(mask)

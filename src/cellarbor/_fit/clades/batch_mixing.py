@@ -4,11 +4,12 @@ import logging
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from cellarbor._engine.context import Context
+from cellarbor._engine.lookup import Lookup, lookups
 from cellarbor._engine.parts import Arrays
-from cellarbor._engine.rows import WHOLE_ARRAY_ROWS, RowArray, RowLayout
+from cellarbor._engine.rows import RowArray
+from cellarbor._engine.shuffle import summed
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import Neighbors, Nodes
 from cellarbor._io.columns import as_stored
@@ -18,6 +19,7 @@ from cellarbor._model.clades import Clades
 from cellarbor._model.sizes import Work
 from cellarbor._model.tree import MAIN_BRANCHES, Tree
 from cellarbor._numerics.clustering.linkage import cut
+from cellarbor._numerics.counting import cross_counts, recoded, sizes_of
 
 logger = logging.getLogger("cellarbor")
 
@@ -26,8 +28,8 @@ _MOSTLY = 0.5
 
 MIXING = Step(
     "mixing",
-    1,
-    lambda size: (4 * size.cells + 24 * size.block * size.neighbors) * bool(size.config.integrate),
+    2,
+    lambda size: 24 * size.block * size.neighbors * bool(size.config.integrate),
     time=lambda size: Work(0.1, 0.5 * size.millions),
 )
 
@@ -36,10 +38,11 @@ def _share_in_single_batch_branches(
     linkage: np.ndarray, leaves: np.ndarray, batches: np.ndarray
 ) -> float:
     """The share of cells whose main branch comes from one batch, well beyond that batch's share."""
-    included = leaves >= 0
-    n_batches = len(np.unique(batches))
-    branch = cut(linkage, min(max(MAIN_BRANCHES, n_batches), 64))[leaves[included]]
-    counts = sp.csr_matrix((np.ones(len(branch)), (branch, batches[included]))).toarray()
+    sizes = sizes_of(batches)
+    branch = cut(linkage, min(max(MAIN_BRANCHES, int(np.count_nonzero(sizes))), 64))
+    counts = cross_counts(
+        recoded(leaves, branch), batches, (branch.max() + 1, len(sizes))
+    ).toarray()
     sizes, expected = counts.sum(axis=1), counts.sum(axis=0) / counts.sum()
     needed = _ONE_BATCH_SHARE + (1 - _ONE_BATCH_SHARE) * expected[counts.argmax(axis=1)]
     return float(sizes[counts.max(axis=1) >= needed * sizes].sum() / sizes.sum())
@@ -57,12 +60,12 @@ def single_batch_share(tree: Tree, leaves: np.ndarray, batches: np.ndarray, colu
     return share
 
 
-def _foreign_shares(rows: slice, index: RowArray, batches: RowArray) -> Arrays:
-    """For each node, the share of its neighbours that come from other batches."""
-    near, batch = index.read(rows), batches.read()
-    is_found = near >= 0
-    is_foreign = is_found & (batch[near] != batch[rows, None])
-    return {"foreign": is_foreign.sum(axis=1) / np.maximum(is_found.sum(axis=1), 1)}
+def _foreign_shares(
+    rows: slice, tip: np.ndarray, n_clades: int, index: RowArray, batch: RowArray, near: Lookup
+) -> Arrays:
+    """Summed by clade: each node's share of neighbours that come from other batches."""
+    is_foreign = near(index.read(rows))[0] != batch.read(rows)[:, None]
+    return {"foreign": np.bincount(tip, is_foreign.mean(axis=1), n_clades)}
 
 
 def batch_mixing(
@@ -71,26 +74,29 @@ def batch_mixing(
     nodes: Nodes,
     batches: Batches,
     clades: Clades,
-    tips: np.ndarray,
+    tip: np.ndarray,
 ) -> pd.DataFrame:
-    """One row for each clade, in their order. Identical cells count once."""
-    batch, tip = batches.of_cell[nodes.first_cell].astype(np.int16), tips[nodes.first_cell]
+    """One row for each clade, in their order. `tip` is each node's: identical cells count once."""
+    batch, index = nodes.by_node(batches.of_cell), neighbors.index
 
     def build(stage: Stage) -> dict:
-        # Through the work folder: in every task, the batches would fill the scheduler.
-        stored = stage.put("batch", batch, WHOLE_ARRAY_ROWS)
-        layouts = {"foreign": RowLayout((len(batch),), np.float32)}
-        stage.fill("mixing of batches", _foreign_shares, layouts, neighbors.index, stored)
+        stored = stage.put("batch", batch)
+        near = lookups(stage, "batches", [stored], [index.defer(rows) for rows in index.blocks])
+        tasks = [
+            (rows, tip[rows], len(clades), index, stored, own)
+            for rows, own in zip(index.blocks, near, strict=True)
+        ]
+        summed(stage, "sums", stage.compute_parts("mixing", _foreign_shares, tasks), ["foreign"])
         return {}
 
-    stage = context.stage(MIXING, {"neighbors": neighbors.key, "batch": array_key(batch)}, build)
-    foreign = stage.rows("foreign").read()
-    counts = np.zeros((len(clades), len(batches)), np.int32)
-    np.add.at(counts, (tip, batch), 1)
-    counts = clades.summed_up(counts)
+    inputs = {"neighbors": neighbors.key, "batch": array_key(batch), "tips": array_key(tip)}
+    stage = context.stage(MIXING, inputs | {"n_clades": len(clades)}, build)
+    foreign = stage.parts("sums").read(0)["foreign"]
+    counts = cross_counts(tip, batch, (len(clades), len(batches))).astype(np.int32)
+    counts = clades.summed_up(counts.toarray())
     sizes = counts.sum(axis=1)
     by_chance = (sizes - np.einsum("cb,cb->c", counts, counts, dtype=float) / sizes) * sizes
-    found = clades.summed_up(np.bincount(tip, foreign, len(clades))) * (sizes - 1)
+    found = clades.summed_up(foreign) * (sizes - 1)
     mixing = np.divide(found, by_chance, out=np.full(len(clades), np.nan), where=by_chance > 0)
     columns = {
         "n_batches": np.count_nonzero(counts, axis=1),

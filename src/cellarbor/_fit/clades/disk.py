@@ -15,6 +15,7 @@ from cellarbor._io.fingerprints import array_key
 from cellarbor._io.matrix import Matrix
 from cellarbor._model.clades import Clades
 from cellarbor._model.sizes import Sizes, Work
+from cellarbor._numerics.counting import by_code, sizes_of
 from cellarbor._numerics.diffusion.graph import normalised_rows
 from cellarbor._numerics.disk import tsne
 from cellarbor._numerics.disk.fan import Patches, fan_out
@@ -97,12 +98,12 @@ def _in_patches(
 
 
 def _find_anchors(stage: Stage, coordinates: _Coordinates, tip: np.ndarray, seed: int) -> Parts:
-    sizes = np.bincount(tip)
+    sizes = sizes_of(tip)
     counts = tsne.anchor_counts(sizes)
     wanted = np.minimum(tsne.SAMPLED_FOR_AN_ANCHOR * counts, sizes)
     task_of_clade = (np.cumsum(wanted) - wanted) // _SAMPLED_IN_A_TASK
     rng = np.random.default_rng([seed, 14])
-    by_clade = np.split(np.argsort(tip, kind="stable"), np.cumsum(sizes)[:-1])
+    by_clade = np.split(by_code(tip)[0], np.cumsum(sizes)[:-1])
     drawn = [rng.choice(own, n, replace=False) for own, n in zip(by_clade, wanted, strict=True)]
     nodes, tasks = np.sort(np.concatenate(drawn)), []
     for rows in row_blocks(len(tip)):
@@ -123,7 +124,7 @@ def place_on_disk(
 ) -> RowArray:
     """A row for each node."""
     coordinates = _Coordinates(points.nodes.key, points.array) if points else None
-    source, tip = coordinates or _of_a_graph(steps, seed), tip_of_node.astype(np.int16)
+    source, tip = coordinates or _of_a_graph(steps, seed), tip_of_node.astype(np.int16, copy=False)
 
     def build(stage: Stage) -> dict:
         anchored, blocks = _find_anchors(stage, source, tip, seed), row_blocks(len(tip))

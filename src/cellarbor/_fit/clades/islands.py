@@ -17,6 +17,7 @@ from cellarbor._numerics.clustering.linkage import summed_up
 from cellarbor._numerics.clustering.split_test import DISTINCT, SplitTest
 from cellarbor._numerics.clustering.subclustering import Cells, narrowed
 from cellarbor._numerics.clustering.thresholds import FEWEST_CELLS
+from cellarbor._numerics.counting import positions_of, sizes_of
 
 # With more cells than this in the first sample, the sample finds a population by itself.
 _MOST_SAMPLED = 25
@@ -63,7 +64,7 @@ def _candidates(
 
 def _drawn(role: np.ndarray, cap: int, rng: np.random.Generator) -> np.ndarray:
     """Each side on its own, so that large neighbours cannot crowd the island out."""
-    return np.concatenate([rng.permutation(np.flatnonzero(role == r))[: cap // 2] for r in (1, 2)])
+    return np.concatenate([rng.permutation(positions_of(role == r))[: cap // 2] for r in (1, 2)])
 
 
 def _judged(cells: Cells, is_inside: np.ndarray) -> SplitTest:
@@ -86,7 +87,7 @@ def find_islands(
 
     def build(stage: Stage) -> dict:
         owner, rng = landmarks.owner.read(), np.random.default_rng([seed, 5])
-        task = (between, steps, np.bincount(owner), _MOST_SAMPLED * n_nodes / cap)
+        task = (between, steps, sizes_of(owner), _MOST_SAMPLED * n_nodes / cap)
         roles = stage.compute_parts("seeking islands", _candidates, [task]).read(0)["roles"]
         tested = [_drawn(role[owner], cap, rng) for role in roles]
         island, boundaries = np.zeros(landmarks.count, np.int32), []

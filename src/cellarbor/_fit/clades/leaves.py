@@ -5,19 +5,20 @@ import scipy.sparse as sp
 
 from cellarbor._engine.context import Context
 from cellarbor._engine.parts import Arrays, pack_sparse, read_sparse
+from cellarbor._engine.shuffle import summed
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import Distances, Groups, Landmarks, Leaves, Nodes
 from cellarbor._io.blocks import row_blocks
 from cellarbor._io.matrix import Matrix
 from cellarbor._model.model import Model
 from cellarbor._model.sizes import Work
+from cellarbor._numerics.counting import cross_counts, sizes_of
 from cellarbor._numerics.diffusion.graph import normalised_rows
 from cellarbor._numerics.kmeans import indicator
-from cellarbor._numerics.metrics.clades import cells_by_leaf
 
 LEAVES = Step(
     "leaves",
-    2,
+    3,
     lambda size: 32 * size.block * size.edges + 16 * size.leaves * size.landmarks,
     time=lambda size: Work(0.4 * size.millions, 0.8 * size.millions),
 )
@@ -56,20 +57,21 @@ def nest_leaves(
 ) -> Leaves:
     def build(stage: Stage) -> dict:
         owner = landmarks.owner.read()
-        counts = cells_by_leaf(groups.of_node, owner, len(groups.ends), landmarks.count)
+        counts = cross_counts(groups.of_node, owner, (len(groups.ends), landmarks.count))
         nested = stage.compute_parts("nesting", _nested, [(between, counts)]).read(0)
         table = sp.csr_matrix(
             (nested["leaf_of_entry"], counts.indices, counts.indptr), counts.shape
         )
-        leaf = table.astype(np.int32).toarray()[groups.of_node, owner]
+        leaf = table.astype(np.int16).toarray()[groups.of_node, owner]
         stage.put("leaf", leaf)
         n_leaves, step = len(nested["group"]), model.diffusion.step
         tasks = [(step, rows, leaf[rows], n_leaves) for rows in row_blocks(len(leaf))]
-        stage.compute_parts("summing steps", _summed_steps, tasks)
+        sums = stage.compute_parts("summing steps", _summed_steps, tasks)
+        summed(stage, "steps", sums, sparse=["matrix"])
+        stage.drop_when_committed("summing steps")
         return {}
 
     stage = context.stage(LEAVES, {"run": model.run, "groups": groups.key}, build)
-    leaf, sums = stage.rows("leaf").read(), stage.parts("summing steps")
-    step = normalised_rows(sum(read_sparse(sums, part) for part in range(len(sums))))
-    sizes = np.bincount(leaf[nodes.node_of_cell[nodes.node_of_cell >= 0]])
+    leaf, step = stage.rows("leaf").read(), normalised_rows(read_sparse(stage.parts("steps"), 0))
+    sizes = sizes_of(nodes.by_cell(leaf))
     return Leaves(leaf, stage.parts("nesting").read(0)["group"], sizes, step.astype(np.float32))

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from cellarbor._engine.context import Context
-from cellarbor._engine.parts import Arrays, Parts, pack_sparse, read_sparse
+from cellarbor._engine.parts import Arrays, Parts, added, pack_sparse, read_sparse
+from cellarbor._engine.shuffle import reduced
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import Expression
 from cellarbor._io.blocks import row_blocks
@@ -20,8 +21,10 @@ from cellarbor._model.clades import Clades
 from cellarbor._model.profiles import MOST_VALUES, Profiles
 from cellarbor._model.sizes import Sizes, Work
 from cellarbor._model.transform import Normalisation
+from cellarbor._numerics.counting import sizes_of
 from cellarbor._numerics.preprocessing.gene_sums import GeneSums, log2_fold_change, marker_scores
 
+_TOTALS = ("sums", "seen")
 _AGAINST = ("sister", "rest")
 _VALUES_IN_A_STRIPE = 2**22
 # Beyond this, the cells are read once more for the next genes.
@@ -56,7 +59,7 @@ def _sums(
             values if last - first == piece.shape[1] else values[:, first:last], own
         )
     found: Arrays = {}
-    for name, matrix in zip(("sums", "seen"), totals.matrices(), strict=True):
+    for name, matrix in zip(_TOTALS, totals.matrices(), strict=True):
         matrix = matrix.astype(np.float32)
         for genes in stripes:
             found |= pack_sparse(
@@ -72,7 +75,7 @@ def _best(
         blocks = (read_sparse(parts, part, f"{name}{genes.start}") for part in range(len(parts)))
         return clades.summed_up(dense(sum(block.astype(float) for block in blocks)))
 
-    totals = {name: total(name) for name in ("sums", "seen")}
+    totals = {name: total(name) for name in _TOTALS}
     kept = {name: own[clades.is_tip].astype(np.float32) for name, own in totals.items() if keeps}
     return kept | {"rows": ranked(totals["sums"], totals["seen"], sizes, clades, n, scaled, genes)}
 
@@ -145,9 +148,9 @@ def marker_fields(
     context: Context, expression: Expression, clades: Clades, tips: np.ndarray, n_markers: int
 ) -> dict[fields.Field, Any]:
     """The markers and, unless they are too many, the sums behind them."""
-    matrix, tips = expression.source.matrix, np.where(expression.keep, tips, np.int32(-1))
+    matrix, tips = expression.source.matrix, np.where(expression.keep, tips, -1)
     stripes = stripes_of(matrix.shape[1], clades)
-    sizes = clades.summed_up(np.bincount(tips[tips >= 0], minlength=len(clades)))
+    sizes = clades.summed_up(sizes_of(tips, len(clades)))
     keeps = clades.is_tip.sum() * matrix.shape[1] <= MOST_VALUES
     is_scaled = expression.normalisation.kind == "scaled"
 
@@ -158,6 +161,8 @@ def marker_fields(
             tasks = [(readers(matrix, rows), tips[rows], *shared) for rows in row_blocks(len(tips))]
             parts = stage.compute_parts(label := f"summing genes, pass {number}", _sums, tasks)
             stage.drop_when_committed(label)
+            names = [f"{name}{genes.start}" for name in _TOTALS for genes in stripes[some]]
+            parts = reduced(stage, parts, added, (), names)
             ranking += [
                 (parts, genes, clades, sizes, n_markers, is_scaled, keeps)
                 for genes in stripes[some]
@@ -165,7 +170,11 @@ def marker_fields(
         stage.compute_parts("ranking genes", _best, ranking)
         return {}
 
-    inputs = expression.inputs | {"tips": array_key(tips), "ids": clades.ids, "n": n_markers}
+    inputs = expression.inputs | {
+        "tips": array_key(tips, np.int32),
+        "ids": clades.ids,
+        "n": n_markers,
+    }
     parts, genes = (
         context.stage(MARKERS, inputs, build).parts("ranking genes"),
         gene_names(expression.var),

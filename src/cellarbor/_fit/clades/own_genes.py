@@ -27,6 +27,7 @@ from cellarbor._numerics.clustering.gene_rules import GeneRule, GeneRules
 from cellarbor._numerics.clustering.genealogy import Genealogy
 from cellarbor._numerics.clustering.own_genes import Expressed, divide_in_own_genes
 from cellarbor._numerics.clustering.programmes import recurring_programmes
+from cellarbor._numerics.counting import drawn, sizes_of
 
 logger = logging.getLogger("cellarbor")
 
@@ -126,18 +127,17 @@ class _Deepening:
         self, stage: Stage, expression: Expression, nodes: Nodes, groups: Groups, batch: np.ndarray
     ) -> None:
         self.stage, self.expression, self.nodes, self.batch = stage, expression, nodes, batch
-        self.record, self.group = deepcopy(groups.record), groups.ends[groups.of_node].astype("i")
+        self.record, self.group = deepcopy(groups.record), groups.ends.astype("i")[groups.of_node]
         self.n_ends = len(groups.ends)
         self.rules: dict[int, GeneRule] = {}
         self.offsets: Arrays = {}
         self.points: list[tuple[int, int, str]] = []
 
     def divide(self, programmes: sp.csr_matrix, seed: int) -> Parts:
-        matrix, sizes = self.expression.source.matrix, np.bincount(self.group)
+        matrix, sizes = self.expression.source.matrix, sizes_of(self.group)
         each = self.expression.source.survey.n_genes[self.expression.keep].mean()
         cap = _sample_cap(each)
-        draws = np.random.default_rng([seed, 8]).random(len(self.group), np.float32)
-        sampled = np.flatnonzero(draws < (cap / sizes.clip(1)).astype("f")[self.group]).astype("i")
+        sampled = drawn(self.group, cap / sizes.clip(1), np.random.default_rng([seed, 8]))[0]
         cells, group = self.nodes.first_cell[sampled], self.group[sampled]
         task = _tasks_of_groups(np.bincount(group), cap)[group]
         # With many groups most cells are sampled, and a usual block of them would not fit.
@@ -193,9 +193,9 @@ def _programmes(
     context: Context, points: Points, transform: Transform, groups: Groups, n_genes: int
 ) -> sp.csr_matrix:
     """Programmes × all genes, in log values."""
-    group, count = np.append(groups.of_node, -1)[points.nodes.node_of_cell], len(groups.ends)
+    group, count = points.nodes.by_cell(groups.of_node).astype(np.int16), len(groups.ends)
     tasks = [(readers(points.plain, r), group[r], count, dense) for r in row_blocks(len(group))]
-    sizes = np.bincount(group[group >= 0], minlength=count)
+    sizes = sizes_of(group, count)
     means = sum(context.map("averaging groups", sums_by_group, tasks)) / sizes[:, None]
     changes = recurring_programmes(means, sizes) @ transform.axes.T
     found = np.zeros((len(changes), n_genes), np.float32)

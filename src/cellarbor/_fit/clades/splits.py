@@ -28,6 +28,7 @@ from cellarbor._numerics.clustering.thresholds import (
     FEWEST_SAMPLES_REDRAWN,
     LEAST_EFFECT_AT_FIRST,
 )
+from cellarbor._numerics.counting import drawn, sizes_of
 
 _SPLITS_IN_A_TASK = 8
 
@@ -76,14 +77,16 @@ class _Sides:
         seed: int,
     ) -> None:
         self.points, self.groups, self.clades, self.tip = points, groups, clades, tip_of_node
-        self.sizes = clades.summed_up(np.bincount(tip_of_node, minlength=len(clades)))
+        self.sizes = clades.summed_up(sizes_of(tip_of_node, len(clades)))
         self.path_of_tip = np.zeros((len(clades), groups.paths.shape[1]), int)
         self.path_of_tip[clades.of_leaf] = groups.paths[clades.group_of_leaf]
         # Whatever holds a group is larger, so its sample lies within those of its groups.
-        shared = groups.paths[groups.ends, 0][groups.of_node]
-        draws = np.random.default_rng([seed, 9]).random(len(shared), np.float32)
-        is_drawn = draws < (CELLS_ON_A_SIDE / np.bincount(shared).clip(1)).astype("f")[shared]
-        self.pool = np.flatnonzero(is_drawn)[np.argsort(draws[is_drawn], kind="stable")]
+        shared = groups.paths[groups.ends, 0]
+        sizes = np.bincount(shared, sizes_of(groups.of_node))[shared]
+        nodes, draws = drawn(
+            groups.of_node, CELLS_ON_A_SIDE / sizes, np.random.default_rng([seed, 9])
+        )
+        self.pool = nodes[np.argsort(draws, kind="stable")]
         cells = points.nodes.first_cell[self.pool]
         self.values = dense(fetch(context, points.plain, cells, wide=True)).astype(np.float32)
 
@@ -120,7 +123,7 @@ def with_tested_splits(
     inner = np.flatnonzero(~clades.is_tip)
     if not len(inner):
         return replace(clades, stability=np.array([np.nan]))
-    if samples is not None and np.count_nonzero(np.bincount(samples)) < FEWEST_SAMPLES_REDRAWN:
+    if samples is not None and np.count_nonzero(sizes_of(samples)) < FEWEST_SAMPLES_REDRAWN:
         samples = None
 
     def build(stage: Stage) -> dict:

@@ -25,6 +25,7 @@ from cellarbor._model.sizes import Sizes, Work, sample_cap
 from cellarbor._numerics.clustering.genealogy import Genealogy, divide_to_the_end
 from cellarbor._numerics.clustering.graph_groups import groups_by_edges
 from cellarbor._numerics.clustering.subclustering import Cells, LDARule, divide
+from cellarbor._numerics.counting import drawn, recoded, sizes_of
 
 logger = logging.getLogger("cellarbor")
 
@@ -113,7 +114,7 @@ class _Rounds:
         self, stage: Stage, points: Points, drift: DepthCovariate | None, seed: int
     ) -> None:
         self.stage, self.points, self.drift, self.seed = stage, points, drift, seed
-        self.record, self.group = Genealogy(), np.zeros(len(points.nodes), np.int32)
+        self.record, self.group = Genealogy(), np.zeros(len(points.nodes), np.int16)
         self.first = 0
         """The group that holds all cells but the islands."""
 
@@ -121,17 +122,17 @@ class _Rounds:
         n_parts = len(islands.boundaries) + 1
         pairs = {(a, b): islands.boundaries[b - 1] for a, b in combinations(range(n_parts), 2)}
         self.first = self.record.split(0, n_parts, pairs)
-        self.group = self.first + islands.of_landmark[owner]
+        self.group = (self.first + islands.of_landmark).astype(np.int16)[owner]
 
     def run(self) -> None:
-        waiting = np.unique(self.group).tolist()
+        waiting = np.flatnonzero(sizes_of(self.group)).tolist()
         for number in count(1):
             if not waiting or len(self.record) > 2 * MOST_CLADES:
                 return
             waiting = self._round(number, waiting)
 
     def _round(self, number: int, waiting: list[int]) -> list[int]:
-        sizes = np.bincount(self.group, minlength=len(self.record))
+        sizes = sizes_of(self.group, len(self.record))
         width = self.points.plain.shape[1]
         share, task_of_group = np.zeros(len(sizes)), np.zeros(len(sizes), np.int32)
         batches: list[list[_Job]] = []
@@ -155,6 +156,8 @@ class _Rounds:
             for job in jobs:
                 own = under(job.group, found)
                 renamed = self.record.graft(job.group, Genealogy.unpacked(own))
+                if len(self.record) > np.iinfo(self.group.dtype).max:
+                    self.group = self.group.astype(np.int32)
                 if job.is_whole:
                     self.group[own["nodes"]] = renamed[own["ends"]]
                 elif len(renamed) > 1:
@@ -165,8 +168,7 @@ class _Rounds:
         return [int(g) for rule in assigners.values() for g in np.unique(rule.group_of_part)]
 
     def _sample(self, label: str, number: int, share: np.ndarray, task: np.ndarray) -> list[Bucket]:
-        draws = np.random.default_rng([self.seed, 7, number]).random(len(self.group), np.float32)
-        nodes = np.flatnonzero(draws < share.astype(np.float32)[self.group]).astype(np.int32)
+        nodes = drawn(self.group, share, np.random.default_rng([self.seed, 7, number]))[0]
         cells, tasks = self.points.nodes.first_cell[nodes], []
         for rows in row_blocks(self.points.plain.shape[0]):
             at = slice(*np.searchsorted(cells, [rows.start, rows.stop]))
@@ -178,19 +180,21 @@ class _Rounds:
 
     def _assign(self, label: str, assigners: dict[int, LDARule]) -> None:
         nodes, plain = self.points.nodes, self.points.plain
-        by_cell = np.append(self.group, np.int32(-1))[nodes.node_of_cell]
+        by_cell = nodes.by_cell(self.group).astype(self.group.dtype, copy=False)
         tasks = [
             (readers(plain, rows), by_cell[rows], assigners, self.points.metric)
             for rows in row_blocks(len(by_cell))
         ]
         parts = self.stage.compute_parts(label, _assigned, tasks)
-        self.group = np.concatenate([part["groups"] for part in parts])[nodes.first_cell]
+        for rows, part in zip(row_blocks(len(by_cell)), parts, strict=True):
+            by_cell[rows] = part["groups"]
+        self.group = nodes.by_node(by_cell)
         self.stage.drop_when_committed(label)
 
 
 def _store(stage: Stage, record: Genealogy, group: np.ndarray) -> dict:
     standing = record.within_limit(MOST_CLADES)
-    Groups.store(stage, record, standing[group])
+    Groups.store(stage, record, recoded(group, standing))
     return {"is_cut_short": bool((standing != np.arange(len(record))).any())}
 
 
@@ -230,6 +234,6 @@ def groups_of_graph(
     def build(stage: Stage) -> dict:
         task = (steps.flow(), np.random.default_rng([seed, 6]))
         [(record, group)] = context.map("dividing", groups_by_edges, [task])
-        return _store(stage, record, group[landmarks.owner.read()])
+        return _store(stage, record, recoded(landmarks.owner.read(), group))
 
     return _opened(context.stage(GROUPS, {"steps": steps.key, "seed": seed}, build))

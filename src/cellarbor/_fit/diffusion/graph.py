@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from cellarbor._engine import shuffle as shuffling
 from cellarbor._engine.context import Context
-from cellarbor._engine.parts import Arrays, Parts, pack_sparse, read_sparse, scatter
-from cellarbor._engine.rows import WHOLE_ARRAY_ROWS, RowArray
+from cellarbor._engine.lookup import Lookup, lookups
+from cellarbor._engine.parts import Arrays, Parts, pack_sparse, scatter
+from cellarbor._engine.rows import RowArray, RowLayout
 from cellarbor._engine.shuffle import Bucket, shuffle
 from cellarbor._engine.sparse_rows import SparseRows
 from cellarbor._engine.stage import Stage, Step
@@ -21,7 +23,9 @@ from cellarbor._io.fingerprints import array_key
 from cellarbor._io.matrix import canonical, rows_read_at_once, spans, stack
 from cellarbor._model.selection import require_enough
 from cellarbor._model.sizes import Work
+from cellarbor._numerics.counting import numbered
 from cellarbor._numerics.diffusion import graph
+from cellarbor._numerics.diffusion.components import component_sizes
 
 logger = logging.getLogger("cellarbor")
 
@@ -34,33 +38,49 @@ _EDGES = ("source", "target", "weight")
 GRAPH = Step(
     "graph",
     1,
-    lambda size: 80 * size.block * size.edges + 12 * size.cells,
+    lambda size: 80 * size.block * size.edges,
     time=lambda size: Work(0.7, 0.37 * size.millions * size.neighbors),
 )
 
 
-def _bandwidths(distance: RowArray, rows: slice) -> np.ndarray:
-    return graph.bandwidths(distance.read(rows))
+def _bandwidths(rows: slice, distance: RowArray) -> Arrays:
+    return {"widths": graph.bandwidths(distance.read(rows))}
 
 
-def _gaussian_rows(neighbors: Neighbors, widths: RowArray, rows: slice) -> sp.csr_matrix:
-    lists = neighbors.index.read(rows), neighbors.distance.read(rows)
-    return graph.gaussian_weights(rows, *lists, widths.read())
+def _gaussian_rows(neighbors: Neighbors, widths: Lookup, rows: slice) -> sp.csr_matrix:
+    index, distance = neighbors.index.read(rows), neighbors.distance.read(rows)
+    return graph.gaussian_weights(index, distance, widths(index)[0], neighbors.index.shape[0])
 
 
 def knn_graph(context: Context, neighbors: Neighbors) -> Graph:
-    def outgoing(stage: Stage) -> Callable[[slice], Outgoing]:
-        tasks = [(neighbors.distance, rows) for rows in neighbors.distance.blocks]
-        values = np.concatenate(context.map("bandwidths", _bandwidths, tasks))
-        widths = stage.put("widths", values, WHOLE_ARRAY_ROWS)
-        return lambda rows: partial(_gaussian_rows, neighbors, widths, rows)
+    n_nodes, blocks = neighbors.index.shape[0], neighbors.index.blocks
 
-    return _graph(context, {"neighbors": neighbors.key}, neighbors.index.shape[0], outgoing, 1.0)
+    def outgoing(stage: Stage) -> list[Outgoing]:
+        layouts = {"widths": RowLayout((n_nodes,), np.float32)}
+        stage.fill("bandwidths", _bandwidths, layouts, neighbors.distance)
+        wanted = [neighbors.index.defer(rows) for rows in blocks]
+        widths = lookups(stage, "bandwidths", [stage.rows("widths")], wanted)
+        return [
+            partial(_gaussian_rows, neighbors, *own) for own in zip(widths, blocks, strict=True)
+        ]
+
+    return _graph(context, {"neighbors": neighbors.key}, n_nodes, outgoing, 1.0)
 
 
-def _given_rows(pieces: list[tuple[Callable, np.ndarray]], cells: RowArray | None) -> sp.csr_matrix:
-    rows = stack([canonical(read()[offsets]) for read, offsets in pieces])
-    return rows if cells is None else rows[:, cells.read()]
+def _given_rows(pieces: list[tuple[Callable, np.ndarray]]) -> sp.csr_matrix:
+    return stack([canonical(read()[offsets]) for read, offsets in pieces])
+
+
+def _columns(given: Outgoing) -> np.ndarray:
+    return given().indices
+
+
+def _among_the_chosen(given: Outgoing, node_of_cell: Lookup, n_nodes: int) -> sp.csr_matrix:
+    edges = given()
+    [nodes] = node_of_cell(edges.indices)
+    pointers = np.append(0, np.cumsum(nodes >= 0))[edges.indptr]
+    content = edges.data[nodes >= 0], nodes[nodes >= 0], pointers
+    return sp.csr_matrix(content, (edges.shape[0], n_nodes))
 
 
 def given_graph(context: Context, source: Source) -> tuple[Nodes, Graph]:
@@ -71,21 +91,27 @@ def given_graph(context: Context, source: Source) -> tuple[Nodes, Graph]:
         raise InputError(f"{key} has no edges")
     if key.endswith("distances"):
         logger.warning("%s is read as weights, where larger is closer: use connectivities", key)
-    cells = np.flatnonzero(chosen).astype(np.int32)
+    cells, node_of_cell = numbered(chosen)
     require_enough(len(cells), "nodes")
 
-    def outgoing(stage: Stage) -> Callable[[slice], Outgoing]:
-        stored = None if chosen.all() else stage.put("cells", cells, WHOLE_ARRAY_ROWS)
+    def outgoing(stage: Stage) -> list[Outgoing]:
         is_dense = isinstance(matrix.read(slice(0, 1)), np.ndarray)
         size = rows_read_at_once(matrix.shape[1]) if is_dense else block_rows_for(len(chosen))
-        return lambda rows: partial(
-            _given_rows, [(matrix.defer(s), at) for s, at in spans(cells[rows], size)], stored
-        )
+        given: list[Outgoing] = [
+            partial(_given_rows, [(matrix.defer(s), at) for s, at in spans(cells[rows], size)])
+            for rows in row_blocks(len(cells))
+        ]
+        if chosen.all():
+            return given
+        stored = stage.put("node_of_cell", node_of_cell)
+        nodes = lookups(stage, "nodes", [stored], [partial(_columns, own) for own in given])
+        return [
+            partial(_among_the_chosen, *own, len(cells)) for own in zip(given, nodes, strict=True)
+        ]
 
     inputs = {"matrix": found.key, "cells": array_key(chosen)}
     built = _graph(context, inputs, len(cells), outgoing, None)
     counts = {"n_outside": int((~chosen).sum()), "n_empty": 0, "n_duplicates": 0}
-    node_of_cell = np.where(chosen, np.cumsum(chosen) - 1, -1).astype(np.int32)
     return Nodes(built.key, node_of_cell, cells, {"input": key, "kind": "graph"} | counts), built
 
 
@@ -102,40 +128,39 @@ def _symmetrise(
     source, target, weight = reversed_edges.gather(_EDGES)
     incoming = sp.csr_matrix((weight, (target - rows.start, source)), own.shape)
     weights = graph.with_loops(graph.symmetric_rows(own, incoming), rows, loop)
-    summaries = {"degree": graph.row_sums(weights), "links": graph.some_links(weights)}
-    return pack_sparse(weights, "weights") | summaries
+    return pack_sparse(weights, "weights") | {"degree": graph.row_sums(weights)}
 
 
-def _collected(parts: Parts, name: str) -> np.ndarray:
-    return np.concatenate([parts.read(part, [name])[name] for part in range(len(parts))])
+def _degree(rows: slice, block: int, parts: Parts) -> Arrays:
+    return parts.read(block, ["degree"])
 
 
-def _bridges(parts: Parts, block: int, rows: slice, fragment: RowArray) -> np.ndarray:
-    return graph.bridges(read_sparse(parts, block, "weights"), rows, fragment.read())
+def _component_sizes(parts: Parts, n_nodes: int) -> np.ndarray:
+    names = ["weights_indices", "weights_indptr"]
+    return component_sizes(n_nodes, (parts.read(n, names).values() for n in range(len(parts))))
 
 
 def _graph(
     context: Context,
     inputs: dict[str, Any],
     n_nodes: int,
-    prepare: Callable[[Stage], Callable[[slice], Outgoing]],
+    prepare: Callable[[Stage], list[Outgoing]],
     loop: float | None,
 ) -> Graph:
     blocks = row_blocks(n_nodes)
 
     def build(stage: Stage) -> dict:
         outgoing = prepare(stage)
-        reversing = [(rows, outgoing(rows), blocks[0].stop) for rows in blocks]
+        reversing = [(rows, outgoing[i], blocks[0].stop) for i, rows in enumerate(blocks)]
         reversed_edges = shuffle(stage, "reversing edges", _reverse, reversing, len(blocks), _EDGES)
-        joining = [(r, outgoing(r), reversed_edges[i], loop) for i, r in enumerate(blocks)]
+        joining = [(r, outgoing[i], reversed_edges[i], loop) for i, r in enumerate(blocks)]
         parts = stage.compute_parts("weighing edges", _symmetrise, joining)
-        stage.put("degree", _collected(parts, "degree").astype(np.float32), WHOLE_ARRAY_ROWS)
-
-        fragment = graph.fragments(_collected(parts, "links"))
-        stored = stage.put("fragment", fragment, WHOLE_ARRAY_ROWS)
-        tasks = [(parts, block, rows, stored) for block, rows in enumerate(blocks)]
-        joined = np.concatenate(context.map("components", _bridges, tasks))
-        sizes = graph.component_sizes(fragment, joined)
+        layouts, size = {"degree": RowLayout((n_nodes,), np.float32)}, blocks[0].stop
+        stage.fill("degrees", _degree, layouts, parts, per_block=lambda rows: (rows.start // size,))
+        if len(blocks) > shuffling.MOST_FILES_GATHERED:  # no task may hold a number for each node
+            sizes = _component_sizes(parts, n_nodes)
+        else:
+            [sizes] = context.map("components", _component_sizes, [(parts, n_nodes)])
         return {"n_components": len(sizes), "component_sizes": sizes[:_COMPONENTS_STORED]}
 
     stage = context.stage(GRAPH, inputs, build)

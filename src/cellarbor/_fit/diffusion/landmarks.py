@@ -5,16 +5,19 @@ import logging
 import numpy as np
 
 from cellarbor._engine.context import Context
-from cellarbor._engine.parts import Arrays, Parts
-from cellarbor._engine.rows import WHOLE_ARRAY_ROWS, RowArray
+from cellarbor._engine.parts import Arrays, Parts, added
+from cellarbor._engine.rows import RowArray, RowLayout
 from cellarbor._engine.sampling import fetch, sample_positions
+from cellarbor._engine.shuffle import reduced
 from cellarbor._engine.sparse_rows import SparseRows
 from cellarbor._engine.stage import Stage, Step
+from cellarbor._fit.diffusion.large_graphs import coarsen_in_blocks
 from cellarbor._fit.values import Graph, Landmarks, Neighbors, Points
 from cellarbor._model.config import Config
 from cellarbor._model.sizes import Sizes, Work
 from cellarbor._numerics.diffusion import landmarks
 from cellarbor._numerics.diffusion.coarsening import coarsen
+from cellarbor._numerics.diffusion.thresholds import MOST_NODES_COARSENED
 from cellarbor._numerics.kmeans import indicator, spread_out
 from cellarbor._numerics.knn.brute_force import nearest_centre
 
@@ -23,12 +26,13 @@ logger = logging.getLogger("cellarbor")
 _SAMPLED_FOR_A_LANDMARK = 48
 _SEEDED_FROM_A_LANDMARK = 16
 _KMEANS_ROUNDS = 8
+_SUMS = ("sums", "sizes")
 _NEAREST = ("owner", "to_centre")
 
 
 def _memory(size: Sizes) -> int:
-    if size.config.graph:  # one worker coarsens the whole graph
-        return 60 * size.cells * size.edges
+    if size.config.graph:
+        return 60 * min(size.cells, MOST_NODES_COARSENED) * size.edges
     return 24 * size.block * size.width
 
 
@@ -69,7 +73,7 @@ def _sums_again(
 
 def _means(partial_sums: list[Arrays]) -> tuple[np.ndarray, np.ndarray]:
     """The new centres, and which of the old ones had any point."""
-    sums, sizes = (np.sum([p[name] for p in partial_sums], axis=0) for name in ("sums", "sizes"))
+    sums, sizes = (np.sum([p[name] for p in partial_sums], axis=0) for name in _SUMS)
     return (sums[sizes > 0] / sizes[sizes > 0, None]).astype(np.float32), sizes > 0
 
 
@@ -104,14 +108,16 @@ def _assign_with_rare_populations(
     found = [sought.read(part, ["points", "excess"]).values() for part in range(len(sought))]
     candidates, excess = map(np.concatenate, zip(*found, strict=True))
     worst = np.argsort(-excess, kind="stable")[: landmarks.MOST_CANDIDATES]
-    added = landmarks.centres_for(
-        candidates[worst], centres, int(landmarks.MOST_MOVED_SHARE * count)
-    )
-    kept = landmarks.thinned(centres, count - len(added))
-    shared = sought, kept, np.vstack([centres[kept], added])
+    new = landmarks.centres_for(candidates[worst], centres, int(landmarks.MOST_MOVED_SHARE * count))
+    kept = landmarks.thinned(centres, count - len(new))
+    shared = sought, kept, np.vstack([centres[kept], new])
     return stage.compute_parts(
         "assigning", _sums_again, [(points, n, *shared) for n in range(len(sought))]
     )
+
+
+def _owners(rows: slice, block: int, assigned: Parts, renamed: np.ndarray) -> Arrays:
+    return {"owner": renamed[assigned.read(block, ["owner"])["owner"]]}
 
 
 def place_landmarks(
@@ -131,13 +137,12 @@ def place_landmarks(
             parts = stage.compute_parts(
                 "assigning", _sums, [(array, r, centres) for r in array.blocks]
             )
-        assigned = list(parts)
         stage.drop_when_committed("assigning")
-        centres, used = _means(assigned)
-        owner = (np.cumsum(used) - 1).astype(np.int32)[
-            np.concatenate([a["owner"] for a in assigned])
-        ]
-        stage.put("owner", owner, WHOLE_ARRAY_ROWS)
+        few = reduced(stage, parts, added, _SUMS)
+        centres, used = _means([added(few, range(len(few)), _SUMS)])
+        layouts, size = {"owner": RowLayout(array.shape[:1], np.int16)}, array.block_rows
+        shared = parts, np.cumsum(used) - 1
+        stage.fill("owners", _owners, layouts, *shared, per_block=lambda r: (r.start // size,))
         stage.put("centres", centres)
         return {"count": len(centres)}
 
@@ -154,8 +159,10 @@ def coarsen_graph(context: Context, graph: Graph, config: Config) -> Landmarks:
     count = _wanted_count(graph.weights.shape[0], config)
 
     def build(stage: Stage) -> dict:
+        if graph.weights.shape[0] > MOST_NODES_COARSENED:
+            return {"count": coarsen_in_blocks(context, stage, graph.weights, count, config.seed)}
         [owner] = context.map("coarsening", _coarsen, [(graph.weights, count, config.seed)])
-        stage.put("owner", owner, WHOLE_ARRAY_ROWS)
+        stage.put("owner", owner)
         return {"count": owner.max() + 1}
 
     inputs = {"graph": graph.key, "count": count, "seed": config.seed}

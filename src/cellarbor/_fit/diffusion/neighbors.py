@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._engine.context import Context
+from cellarbor._engine.lookup import Lookup, lookups
 from cellarbor._engine.parts import Arrays
 from cellarbor._engine.rows import RowArray, RowLayout
 from cellarbor._engine.sampling import fetch, sample_positions
@@ -52,6 +53,8 @@ def _time(size: Sizes) -> Work:
 
 
 NEIGHBORS = Step("neighbors", 2, _memory, "a lower --partition-size", time=_time)
+# Only where cells are left out or repeated, and with less memory than the graph.
+NEIGHBOR_CELLS = Step("neighbor cells", 1, lambda size: 0)
 
 
 def find_neighbors(context: Context, points: Points, config: Config) -> Neighbors:
@@ -150,23 +153,46 @@ def _measure_recall(context: Context, stage: Stage, points: RowArray, seed: int)
 
 @dataclass(frozen=True)
 class _NeighborRows:
-    """The kNN lists as rows of a sparse matrix over cells. A node stands for its first cell."""
+    """The kNN lists as rows of a sparse matrix over cells."""
 
-    neighbors: Neighbors
-    first_cell: np.ndarray
+    cells: RowArray
+    distance: RowArray
     n_cells: int
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.first_cell), self.n_cells
+        return self.cells.shape[0], self.n_cells
 
     def read(self, rows: slice) -> sp.csr_matrix:
-        index, distance = self.neighbors.index.read(rows), self.neighbors.distance.read(rows)
-        pointers = np.arange(len(index) + 1) * index.shape[1]
-        content = (distance.ravel(), self.first_cell[index.ravel()], pointers)
-        return sp.csr_matrix(content, (len(index), self.n_cells))
+        cells, distance = self.cells.read(rows), self.distance.read(rows)
+        pointers = np.arange(len(cells) + 1) * cells.shape[1]
+        return sp.csr_matrix(
+            (distance.ravel(), cells.ravel(), pointers), (len(cells), self.n_cells)
+        )
 
 
-def neighbor_matrix(neighbors: Neighbors, nodes: Nodes) -> CellRows:
-    by_node = _NeighborRows(neighbors, nodes.first_cell, len(nodes.node_of_cell))
+def _as_cells(rows: slice, first_cell: Lookup, index: RowArray) -> Arrays:
+    return {"cells": first_cell(index.read(rows))[0]}
+
+
+def neighbor_matrix(context: Context, neighbors: Neighbors, nodes: Nodes) -> CellRows:
+    """A node stands for its first cell."""
+    index = neighbors.index
+
+    def build(stage: Stage) -> dict:
+        stored, wanted = stage.put("first_cell", nodes.first_cell), map(index.defer, index.blocks)
+        found = lookups(stage, "cells", [stored], list(wanted))
+        stage.fill(
+            "naming neighbors",
+            _as_cells,
+            {"cells": RowLayout(index.shape, np.int32)},
+            index,
+            per_block=lambda rows: (found[rows.start // index.block_rows],),
+        )
+        return {}
+
+    cells = index
+    if not nodes.are_the_cells:
+        cells = context.stage(NEIGHBOR_CELLS, {"neighbors": neighbors.key}, build).rows("cells")
+    by_node = _NeighborRows(cells, neighbors.distance, len(nodes.node_of_cell))
     return CellRows(by_node, nodes.node_of_cell)

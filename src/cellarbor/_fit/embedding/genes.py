@@ -17,6 +17,7 @@ from cellarbor._model.batches import Batches
 from cellarbor._model.config import Config
 from cellarbor._model.sizes import Sizes, Work
 from cellarbor._model.transform import Normalisation
+from cellarbor._numerics.counting import recoded, sizes_of
 from cellarbor._numerics.preprocessing.scaling import Scaling
 from cellarbor._numerics.preprocessing.thresholds import MOST_GENES_IN_A_PANEL, PANEL_POWER
 from cellarbor._numerics.preprocessing.variable_genes import (
@@ -40,14 +41,15 @@ def _memory(size: Sizes) -> int:
 GENES = Step("genes", 2, _memory, time=lambda size: Work(0.5, 12 * size.billion_values))
 
 
-def _pooled_batches(batches: np.ndarray) -> np.ndarray:
-    """Batches too small to give variances count as one, or join the largest."""
+def _pooled_batches(sizes: np.ndarray) -> np.ndarray:
+    """Each one's new number. Those too small for variances count as one, or join the largest."""
+    batch = np.arange(len(sizes))
     for _ in range(2):
-        sizes = np.bincount(batches)
-        small = sizes[batches] < _FEWEST_CELLS_IN_A_BATCH
-        enough = small.sum() >= _FEWEST_CELLS_IN_A_BATCH
-        batches = np.where(small, len(sizes) if enough else sizes.argmax(), batches)
-    return batches
+        pooled = np.bincount(batch, sizes)
+        small = pooled[batch] < _FEWEST_CELLS_IN_A_BATCH
+        enough = sizes[small].sum() >= _FEWEST_CELLS_IN_A_BATCH
+        batch = np.where(small, len(pooled) if enough else pooled.argmax(), batch)
+    return np.unique(batch, return_inverse=True)[1]
 
 
 def _scaled_genes(var: pd.DataFrame) -> np.ndarray:
@@ -73,7 +75,7 @@ def _voting_batches(batches: np.ndarray | Batches | None, keep: np.ndarray) -> n
         return batches.pooled(_FEWEST_CELLS_FOR_A_VOTE, _MOST_VOTING_BATCHES)
     batch = keep.astype(np.int32) - 1
     if batches is not None:
-        batch[keep] = np.unique(_pooled_batches(batches[keep]), return_inverse=True)[1]
+        batch[keep] = recoded(batches[keep], _pooled_batches(sizes_of(batches[keep])))
     return batch
 
 
@@ -91,7 +93,7 @@ def _variable_genes(
     context: Context, expression: Expression, batches: np.ndarray | Batches | None, config: Config
 ) -> Arrays:
     batch, matrix = _voting_batches(batches, expression.keep), expression.source.matrix
-    counts, logged = np.bincount(batch[batch >= 0]), expression.normalisation
+    counts, logged = sizes_of(batch), expression.normalisation
     is_scaled = config.preprocessing == "scaled"
     choose = variable_genes if isinstance(batches, Batches) else as_scanpy_chooses
 

@@ -11,6 +11,7 @@ from cellarbor._engine.context import Context
 from cellarbor._engine.parts import Arrays, Parts
 from cellarbor._engine.rows import RowLayout
 from cellarbor._engine.sampling import balanced_sample, fetch
+from cellarbor._engine.shuffle import reduced
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import Components, Integrated, Source
 from cellarbor._io.blocks import row_blocks
@@ -61,9 +62,14 @@ def _block_sums(read: Callable[[], Block], batch: np.ndarray, fitted: Parts) -> 
     return vars(_stored(fitted).sums(dense(read()), batch, np.float32))
 
 
+def _added(sums: Parts, files: range) -> Arrays:
+    first, others = Sums(**sums.read(files[0])), (Sums(**sums.read(i)) for i in files[1:])
+    return vars(sum(others, first))
+
+
 def _refine(sums: Parts, fitted: Parts, levels: np.ndarray, strength: Strength) -> Arrays:
-    first, others = Sums(**sums.read(0)), (Sums(**sums.read(i)) for i in range(1, len(sums)))
-    return _stored(fitted).refined(sum(others, first), levels, strength).as_arrays()
+    total = Sums(**_added(sums, range(len(sums))))
+    return _stored(fitted).refined(total, levels, strength).as_arrays()
 
 
 def _correct(rows: slice, read: Callable[[], Block], batch: np.ndarray, fitted: Parts) -> Arrays:
@@ -75,13 +81,18 @@ def _fit_correction(
 ) -> tuple[str, Parts]:
     of_cell, levels = batches.of_cell, batches.levels
     seed, strength = config.seed, config.integration_strength
-    cells, size = np.flatnonzero(of_cell >= 0), _sample_size(matrix.shape[1])
-    is_sampled = len(cells) > size
+    size = _sample_size(matrix.shape[1])
+    is_sampled = batches.sizes.sum() > size
 
     def build(stage: Stage) -> dict:
         rng = np.random.default_rng(seed)
-        some = np.sort(cells[balanced_sample(of_cell[cells], size, rng)]) if is_sampled else cells
-        task = (dense(fetch(context, matrix, some)), of_cell[some], levels, seed, strength)
+        some = (
+            np.sort(balanced_sample(of_cell, size, rng))
+            if is_sampled
+            else np.flatnonzero(of_cell >= 0)
+        )
+        batch = of_cell[some].astype(np.int32)
+        task = (dense(fetch(context, matrix, some)), batch, levels, seed, strength)
         label = "clustering batches"
         fitted = stage.compute_parts(label, _fit_sample, [task])
         rounds = _ROUNDS_ON_ALL_CELLS if is_sampled and _stored(fitted).shifts.move_anything else 0
@@ -89,6 +100,7 @@ def _fit_correction(
             tasks = [(matrix.defer(r), of_cell[r], fitted) for r in row_blocks(len(of_cell))]
             sums = stage.compute_parts(f"summing batches {number}", _block_sums, tasks)
             stage.drop_when_committed(f"summing batches {number}", label)
+            sums = reduced(stage, sums, _added)
             label = f"refining batches {number}"
             fitted = stage.compute_parts(label, _refine, [(sums, fitted, levels, strength)])
         return {"last": label}

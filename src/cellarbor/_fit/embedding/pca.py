@@ -10,6 +10,7 @@ from cellarbor._engine.context import Context
 from cellarbor._engine.moments import gene_moments, summed_moments
 from cellarbor._engine.parts import Arrays, Parts
 from cellarbor._engine.rows import RowArray, RowLayout
+from cellarbor._engine.shuffle import reduced
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import Components, DepthCovariate, Expression
 from cellarbor._io.blocks import row_blocks
@@ -20,6 +21,7 @@ from cellarbor._model.sizes import Sizes, Work
 from cellarbor._model.transform import Normalisation, Transform
 from cellarbor._numerics.batches.evidence import gene_means_differ
 from cellarbor._numerics.batches.thresholds import CENTRED_SHARE
+from cellarbor._numerics.counting import sizes_of
 from cellarbor._numerics.preprocessing import depth
 from cellarbor._numerics.preprocessing.pca import Scatter, pooled, principal_axes
 
@@ -74,7 +76,7 @@ def _centre_batches(
 ) -> _Centring | None:
     """What is taken from each batch, if the batches differ."""
     batch = batches.pooled(_FEWEST_CELLS_FOR_A_MEAN, len(batches))
-    counts = np.bincount(batch[batch >= 0])
+    counts = sizes_of(batch)
 
     def build(stage: Stage) -> dict:
         assert logged.columns is not None
@@ -106,12 +108,24 @@ def _scatter(
                     yield Scatter.of_sparse(sparse[rows])
 
     assert logged.columns is not None
-    found = pooled(scatters(), len(logged.columns))
+    return _packed(pooled(scatters(), len(logged.columns)))
+
+
+def _packed(found: Scatter) -> Arrays:
     return {"count": np.array(found.count), "mean": found.mean, "upper": found.upper.astype("f")}
 
 
+def _pooled(scatters: Parts, files: range, n_genes: int) -> Scatter:
+    parts = map(scatters.read, files)
+    return pooled((Scatter(int(p["count"]), p["mean"], p["upper"]) for p in parts), n_genes)
+
+
+def _joined(scatters: Parts, files: range, n_genes: int) -> Arrays:
+    return _packed(_pooled(scatters, files, n_genes))
+
+
 def _axes(scatters: Parts, n_genes: int, n_pcs: int) -> Arrays:
-    whole = pooled((Scatter(int(p["count"]), p["mean"], p["upper"]) for p in scatters), n_genes)
+    whole = _pooled(scatters, range(len(scatters)), n_genes)
     return {"means": whole.mean, "axes": principal_axes(whole, n_pcs)}
 
 
@@ -160,6 +174,7 @@ def principal_components(
         tasks = [(readers(matrix, rows), batch[rows], logged, offsets) for rows in blocks]
         scatters = stage.compute_parts("covariances", _scatter, tasks)
         stage.drop_when_committed("covariances")
+        scatters = reduced(stage, scatters, _joined, len(genes))
         stage.compute_parts("principal axes", _axes, [(scatters, len(genes), n_pcs)])
         return {}
 

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from cellarbor._engine.context import Context
-from cellarbor._engine.rows import WHOLE_ARRAY_ROWS, RowArray, RowLayout
+from cellarbor._engine.parts import Arrays, scatter
+from cellarbor._engine.rows import RowArray, RowLayout
+from cellarbor._engine.shuffle import Bucket, shuffle
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import Components, Integrated, Nodes, Points, Source
 from cellarbor._io.blocks import row_blocks
@@ -20,15 +22,17 @@ from cellarbor._model.selection import (
     require_enough,
 )
 from cellarbor._model.sizes import Work
+from cellarbor._numerics.counting import numbered
 
 logger = logging.getLogger("cellarbor")
 
+_HASHED = ("hash", "cell")
 
 POINTS = Step(
     "points",
     1,
     lambda size: 32 * size.block * size.width,
-    time=lambda size: Work(0.8 * size.millions, 0.024 * size.millions * size.width),
+    time=lambda size: Work(0.1 * size.millions, 0.03 * size.millions * size.width),
 )
 
 
@@ -46,17 +50,36 @@ def _row_hashes(pieces: Readers, metric: str) -> np.ndarray:
     return np.concatenate(hashes)
 
 
-def _distinct(hashes: np.ndarray, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _hashed(pieces: Readers, start: int, keep: np.ndarray, metric: str, n_buckets: int) -> Arrays:
+    hashes, cells = _row_hashes(pieces, metric)[keep], np.flatnonzero(keep) + start
+    bucket = (hashes >> np.uint64(32)).astype(np.int64) % n_buckets
+    return scatter(bucket, hash=hashes, cell=cells.astype(np.int32))
+
+
+def _repeats(hashed: Bucket) -> Arrays:
+    """The cells that repeat an earlier one, and the first of each."""
+    hashes, cells = hashed.gather(_HASHED)
+    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    is_repeat = cells[first][inverse] != cells
+    return {"cell": cells[is_repeat], "first": cells[first][inverse][is_repeat]}
+
+
+def _distinct(
+    stage: Stage, matrix: Matrix, keep: np.ndarray, metric: str
+) -> tuple[np.ndarray, np.ndarray]:
     """Number the distinct kept rows by first appearance."""
-    cells = np.flatnonzero(keep).astype(np.int32)
-    node_of_cell = np.full(len(keep), -1, np.int32)
-    ordered = np.sort(hashes[cells])
-    if not (ordered[1:] == ordered[:-1]).any():
-        node_of_cell[cells] = np.arange(len(cells))
-        return node_of_cell, cells
-    _, first, inverse = np.unique(hashes[cells], return_index=True, return_inverse=True)
-    node_of_cell[cells] = np.argsort(np.argsort(first))[inverse]
-    return node_of_cell, cells[np.sort(first)]
+    blocks = row_blocks(len(keep))
+    tasks = [(readers(matrix, r), r.start, keep[r], metric, len(blocks)) for r in blocks]
+    hashed = shuffle(stage, "hashing cells", _hashed, tasks, len(blocks), _HASHED)
+    repeats = stage.compute_parts("finding duplicates", _repeats, [(own,) for own in hashed])
+    stage.drop_when_committed("finding duplicates")
+    is_first = keep.copy()
+    for found in repeats:
+        is_first[found["cell"]] = False
+    first_cell, node_of_cell = numbered(is_first)
+    for found in repeats:
+        node_of_cell[found["cell"]] = node_of_cell[found["first"]]
+    return node_of_cell, first_cell
 
 
 def _node_rows(
@@ -89,7 +112,8 @@ def prepare_points(
         matrix, content = integrated.array, integrated.key
     metric, keep = settle_metric(config.metric, matrix.shape[1]), usable_cells(source, config)
     stage = _node_stage(context, matrix, content, keep, metric)
-    node_of_cell, first_cell = stage.rows("node_of_cell").read(), stage.rows("first_cell").read()
+    first_cell = stage.rows("first_cell").read()
+    node_of_cell = first_cell if len(first_cell) == len(keep) else stage.rows("node_of_cell").read()
     counts = {
         "n_outside": int((~chosen).sum()),
         "n_empty": int((chosen & ~keep).sum()),
@@ -107,12 +131,10 @@ def _node_stage(
     context: Context, matrix: Matrix, content: str, keep: np.ndarray, metric: str
 ) -> Stage:
     def build(stage: Stage) -> dict:
-        tasks = [(readers(matrix, rows), metric) for rows in row_blocks(len(keep))]
-        hashes = np.concatenate(context.map("finding duplicates", _row_hashes, tasks))
-        node_of_cell, first_cell = _distinct(hashes, keep)
+        node_of_cell, first_cell = _distinct(stage, matrix, keep, metric)
         require_enough(len(first_cell), "distinct cells that are not all zero")
-        stage.put("node_of_cell", node_of_cell, WHOLE_ARRAY_ROWS)
-        stage.put("first_cell", first_cell, WHOLE_ARRAY_ROWS)
+        stage.put("node_of_cell", node_of_cell)
+        stage.put("first_cell", first_cell)
         size = matrix.block_rows if isinstance(matrix, RowArray) else rows_read_at_once(width)
         stage.fill(
             "storing points",

@@ -29,6 +29,7 @@ from cellarbor._model.config import Config
 from cellarbor._model.selection import chosen_cells, source_key
 from cellarbor._model.sizes import Work
 from cellarbor._model.value_kinds import scale_of, stated_unit
+from cellarbor._numerics.counting import positions_of
 from cellarbor._numerics.preprocessing.expression_rows import of_genes, totals_and_least
 
 logger = logging.getLogger("cellarbor")
@@ -53,7 +54,12 @@ def _extremes(values: np.ndarray) -> list[float]:
 
 
 def _survey_block(
-    pieces: Readers, keep_dense: bool, file_edges: np.ndarray, sampled: np.ndarray, mito: np.ndarray
+    pieces: Readers,
+    keep_dense: bool,
+    is_expression: bool,
+    file_edges: np.ndarray,
+    sampled: np.ndarray,
+    mito: np.ndarray,
 ) -> dict[str, Any]:
     """The rows at which the files part, and the `sampled` ones, count from this block's first."""
     digest, depths, bad_rows = xxhash.xxh3_128(), [], []
@@ -86,8 +92,8 @@ def _survey_block(
     bad = np.flatnonzero(np.concatenate(bad_rows))
     return {
         "key": digest.hexdigest(),
-        "depth": np.concatenate(depths),
-        "n_genes": np.concatenate(n_genes),
+        "depth": np.concatenate(depths) if is_expression else np.concatenate(depths) > 0,
+        "n_genes": np.concatenate(n_genes if is_expression else n_genes[:1]),
         "mitochondrial": np.concatenate(in_mito),
         "extremes": extremes,
         "sample": sp.vstack(sample, format="csr"),
@@ -96,7 +102,7 @@ def _survey_block(
 
 
 def _sampled_rows(chosen: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    cells = np.flatnonzero(chosen)
+    cells = positions_of(chosen)
     each = max(min(_CELLS_OF_A_FILE, 4 * _CELLS_SAMPLED // len(edges)), _FEWEST_CELLS_OF_A_FILE)
     by_file = [start + sample_positions(stop - start, each, 0) for start, stop in pairwise(edges)]
     return np.unique(np.hstack([cells[sample_positions(len(cells), _CELLS_SAMPLED, 0)], *by_file]))
@@ -116,8 +122,9 @@ def survey(
     sampled = np.empty(0, int) if chosen is None else _sampled_rows(chosen, edges)
     by_block = np.split(sampled, np.searchsorted(sampled, [rows.start for rows in blocks[1:]]))
     mito = np.bincount(mito_genes, minlength=matrix.shape[1] * bool(len(mito_genes))).astype("f")
+    kind = key.startswith("obsm/"), chosen is not None
     tasks = [
-        (readers(matrix, rows), key.startswith("obsm/"), edges - rows.start, own - rows.start, mito)
+        (readers(matrix, rows), *kind, edges - rows.start, own - rows.start, mito)
         for rows, own in zip(blocks, by_block, strict=True)
     ]
     with context.timed(INPUT.name):
@@ -134,7 +141,7 @@ def survey(
     below, above, has_fractions = extremes.max(axis=0).tolist()
     if max(below, above) > LARGEST_VALUE:
         raise InputError(f"{key} holds values beyond ±{LARGEST_VALUE:g}; rescale it")
-    depth = np.concatenate([f["depth"] for f in found])
+    depth = np.concatenate([f.pop("depth") for f in found])
     sample = sp.vstack([f["sample"] for f in found], format="csr")
     filled, scales = np.flatnonzero(extremes.any(axis=1)).tolist(), []
     width = dataset.matrix(key).shape[1]
@@ -154,7 +161,7 @@ def survey(
         scales=scales,
         sampled=sampled,
         sample=sample,
-        n_genes=np.concatenate([f["n_genes"] for f in found]),
+        n_genes=np.concatenate([f.pop("n_genes") for f in found]),
         mito_genes=mito_genes,
         mitochondrial=np.concatenate([f["mitochondrial"] for f in found]),
     )

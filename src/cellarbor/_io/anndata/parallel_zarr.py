@@ -10,13 +10,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
+import h5py
 import numpy as np
 import scipy.sparse as sp
 import zarr
 from zarr.storage import LocalStore
 
 from cellarbor._io.anndata.containers import file_and_element, opened, reading
-from cellarbor._io.anndata.writing import copied_blocks, create_array, index_type, set_encoding
+from cellarbor._io.anndata.writing import (
+    copied_blocks,
+    index_type,
+    row_lengths,
+    set_encoding,
+    write_pointers,
+)
 from cellarbor._io.files import PARTIAL_SUFFIX, remove
 from cellarbor._io.fingerprints import fingerprint
 from cellarbor._io.matrix import Block, Matrix, Readers, dense, split_rows, stack
@@ -37,7 +44,9 @@ def _of_a_file(path: Path, element: str, rows: slice) -> list[np.ndarray]:
         # The elements of a zipped store are named from the top of the archive.
         array = root[element.removeprefix(getattr(root, "path", "")).strip("/")]
         with reading(array):
-            return [array[rows]]
+            is_hdf5_text = isinstance(array, h5py.Dataset) and array.dtype.kind in "OS"
+            values = (array.asstr("utf-8") if is_hdf5_text else array)[rows]
+        return [values if values.dtype.kind in "biufc" else values.astype(object)]
 
 
 def _dense_rows(pieces: Readers) -> list[np.ndarray]:
@@ -49,8 +58,8 @@ def _entries(pieces: Readers, entries: slice) -> list[np.ndarray]:
     return [block.data[entries], block.indices[entries]]
 
 
-def _row_lengths(pieces: Readers) -> np.ndarray:
-    return np.concatenate([np.diff(sp.csr_matrix(read()).indptr) for read in pieces])
+def _row_lengths(read: Callable[[], Block]) -> np.ndarray:
+    return row_lengths(sp.csr_matrix(read()))
 
 
 def _readers(matrix: Matrix, rows: slice, at_once: int) -> Readers:
@@ -65,8 +74,8 @@ class ParallelWriter:
     _moves: dict[Path, Path] = field(default_factory=dict)
 
     def takes(self, group: Any, shape: tuple[int, ...], dtype: Any) -> bool:
-        is_numeric = dtype is not str and np.dtype(dtype).kind in "biufc"
-        return isinstance(group, zarr.Group) and is_numeric and len(copied_blocks(shape, dtype)) > 1
+        is_plain = dtype is str or np.dtype(dtype).kind in "biufc"
+        return isinstance(group, zarr.Group) and is_plain and len(copied_blocks(shape, dtype)) > 1
 
     def copy(self, source: Any, group: zarr.Group, name: str, dtype: Any) -> zarr.Array:
         """An array of an open file."""
@@ -95,18 +104,19 @@ class ParallelWriter:
 
     def _sparse(self, element: zarr.Group, matrix: Matrix, first: Block, at_once: int) -> None:
         set_encoding(element, "csr_matrix", "0.1.0", shape=[int(size) for size in matrix.shape])
-        tasks = [([matrix.defer(rows)],) for rows in split_rows(slice(0, matrix.shape[0]), at_once)]
+        blocks = split_rows(slice(0, matrix.shape[0]), at_once)
+        tasks = [(matrix.defer(rows),) for rows in blocks]
         lengths = self.map(f"measuring {element.path}", _row_lengths, tasks)
-        pointers = np.cumsum(np.concatenate([[0], *lengths]), dtype=np.int64)
-        index = index_type(*matrix.shape, total := int(pointers[-1]))
+        starts = np.cumsum([0, *(own.sum(dtype=np.int64) for own in lengths)])
+        index = index_type(*matrix.shape, total := int(starts[-1]))
         chunks = []
         for entries in split_rows(slice(0, total), ENTRIES_IN_A_CHUNK):
-            low = int(np.searchsorted(pointers, entries.start, "right")) - 1
-            rows = slice(low, int(np.searchsorted(pointers, entries.stop)))
-            within = slice(entries.start - pointers[low], entries.stop - pointers[low])
-            chunks.append((entries, partial(_entries, _readers(matrix, rows, at_once), within)))
+            low = int(np.searchsorted(starts, entries.start, "right")) - 1
+            pieces = [read for (read,) in tasks[low : np.searchsorted(starts, entries.stop)]]
+            within = slice(entries.start - starts[low], entries.stop - starts[low])
+            chunks.append((entries, partial(_entries, pieces, within)))
         self._write(element, {"data": first.dtype, "indices": index}, (total,), chunks)
-        create_array(element, "indptr", pointers.shape, index, grows=False)[:] = pointers
+        write_pointers(element, lengths, index)
 
     def _write(
         self, group: zarr.Group, dtypes: dict[str, Any], shape: tuple[int, ...], chunks: list

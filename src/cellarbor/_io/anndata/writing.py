@@ -163,6 +163,22 @@ def _begin_dense(group: Any, name: str, shape: tuple[int, ...], first: np.ndarra
     return write
 
 
+def row_lengths(block: sp.csr_matrix) -> np.ndarray:
+    """In the smallest type, as those of all rows are held until the last is written."""
+    lengths = np.diff(block.indptr)
+    return lengths.astype(np.min_scalar_type(lengths.max(initial=0)))
+
+
+def write_pointers(element: Any, lengths: list[np.ndarray], dtype: Any) -> None:
+    """A sparse matrix's indptr, from the lengths of its rows in blocks."""
+    each, total = np.concatenate([np.zeros(1, np.uint8), *lengths]), 0
+    pointers = create_array(element, "indptr", each.shape, dtype, grows=False)
+    for rows in copied_blocks(each.shape, dtype):
+        pointers[rows] = block = total + np.cumsum(each[rows], dtype=dtype)
+        total = int(block[-1])
+        raise_if_full()
+
+
 class _SparseWriter:
     def __init__(self, group: Any, name: str, shape: tuple[int, ...], first: Any) -> None:
         self.element, self.shape = group.create_group(name), shape
@@ -170,20 +186,19 @@ class _SparseWriter:
         self.data = create_array(self.element, "data", (first.nnz,), first.dtype, grows=True)
         dtype = index_type(*shape)
         self.indices = create_array(self.element, "indices", (first.nnz,), dtype, grows=True)
-        self.pointers = np.zeros(shape[0] + 1, np.int64)
+        self.lengths: list[np.ndarray] = []
 
     def __call__(self, rows: slice, block: Any) -> None:
         block = sp.csr_matrix(block)
-        start = int(self.pointers[rows.start])
-        self.pointers[rows.start : rows.stop + 1] = block.indptr.astype(np.int64) + start
+        start = self.data.shape[0] if self.lengths else 0
+        self.lengths.append(row_lengths(block))
         if self.indices.dtype != index_type(*self.shape, start + block.nnz):
             self._widen_indices()
         for array, values in (self.data, block.data), (self.indices, block.indices):
             array.resize((start + block.nnz,))
             array[start:] = values
         if rows.stop == self.shape[0]:
-            shape, dtype = self.pointers.shape, self.indices.dtype
-            create_array(self.element, "indptr", shape, dtype, grows=False)[:] = self.pointers
+            write_pointers(self.element, self.lengths, self.indices.dtype)
 
     def _widen_indices(self) -> None:
         """Zarr cannot rename an array, so the indices go aside and come back."""

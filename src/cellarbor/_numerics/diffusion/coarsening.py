@@ -11,7 +11,8 @@ _SHARE_MERGED_IN_A_ROUND = 0.25
 
 def _quotient(weights: sp.csr_matrix, group: np.ndarray) -> sp.csr_matrix:
     n_groups = int(group.max()) + 1
-    return pooled_columns(pooled_columns(weights, group, n_groups).T.tocsr(), group, n_groups)
+    half = pooled_columns(weights, group[weights.indices], n_groups).T.tocsr()
+    return pooled_columns(half, group[half.indices], n_groups)
 
 
 def _pool_small_components(weights: sp.csr_matrix, most: int) -> np.ndarray:
@@ -22,15 +23,17 @@ def _pool_small_components(weights: sp.csr_matrix, most: int) -> np.ndarray:
     return np.unique(group, return_inverse=True)[1]
 
 
-def coarsen(weights: sp.csr_matrix, n_groups: int, seed: int) -> np.ndarray:
-    """Each node's group, for a symmetric graph."""
+def coarsen(
+    weights: sp.csr_matrix, n_groups: int, seed: int, n_cells: np.ndarray | None = None
+) -> np.ndarray:
+    """Each node's group, for a symmetric graph. A node may stand for several cells."""
     if weights.shape[0] <= n_groups:
         return np.arange(weights.shape[0], dtype=np.int32)
     rng = np.random.default_rng(seed)
     owner = _pool_small_components(weights, max(n_groups // 4, 1))
     weights = _quotient(weights, owner)
     while (count := weights.shape[0]) > n_groups:
-        sizes, source = np.bincount(owner).astype(np.float32), row_of_entry(weights)
+        sizes, source = np.bincount(owner, n_cells).astype(np.float32), row_of_entry(weights)
         # Dividing by both sizes keeps groups alike in size.
         ties = weights.data / (sizes[source] * sizes[weights.indices]) * (source != weights.indices)
         best = np.maximum.reduceat(ties, weights.indptr[:-1])

@@ -2,12 +2,10 @@
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
 # Keeps a far neighbour an edge, and a bandwidth of zero from dividing.
 _LEAST_WEIGHT = 1e-30
 _LEAST_WIDTH = 1e-18
-_LINKS_A_NODE = 2
 
 
 def bandwidths(distance: np.ndarray) -> np.ndarray:
@@ -16,12 +14,13 @@ def bandwidths(distance: np.ndarray) -> np.ndarray:
 
 
 def gaussian_weights(
-    rows: slice, index: np.ndarray, distance: np.ndarray, widths: np.ndarray
+    index: np.ndarray, distance: np.ndarray, their_widths: np.ndarray, n_nodes: int
 ) -> sp.csr_matrix:
-    exponent = (distance / widths[rows, None]).astype(float) * (distance / widths[index])
+    """`their_widths` are the bandwidths of the neighbours."""
+    exponent = (distance / bandwidths(distance)[:, None]).astype(float) * (distance / their_widths)
     weights = np.maximum(np.exp(-exponent), _LEAST_WEIGHT).astype(np.float32)
     pointers = np.arange(len(index) + 1) * index.shape[1]
-    return sp.csr_matrix((weights.ravel(), index.ravel(), pointers), (len(index), len(widths)))
+    return sp.csr_matrix((weights.ravel(), index.ravel(), pointers), (len(index), n_nodes))
 
 
 def symmetric_rows(outgoing: sp.csr_matrix, incoming: sp.csr_matrix) -> sp.csr_matrix:
@@ -63,48 +62,20 @@ def normalised_rows(matrix: sp.csr_matrix) -> sp.csr_matrix:
     return with_values(matrix, data)
 
 
-def density_corrected(weights: sp.csr_matrix, rows: slice, degree: np.ndarray) -> sp.csr_matrix:
-    """Rows of S⁻¹WS⁻¹, which takes out how densely each region was sampled."""
-    own = np.repeat(degree[rows].astype(float), np.diff(weights.indptr))
-    data = weights.data / (own * degree[weights.indices])
-    return with_values(weights, data)
+def density_corrected(
+    weights: sp.csr_matrix, degree: np.ndarray, their_degree: np.ndarray
+) -> sp.csr_matrix:
+    """Rows of S⁻¹WS⁻¹, which takes out how densely each region was sampled.
+
+    The degrees are those of the rows, and of each entry's column.
+    """
+    own = np.repeat(degree.astype(float), np.diff(weights.indptr))
+    return with_values(weights, weights.data / (own * their_degree))
 
 
-def pooled_columns(matrix: sp.csr_matrix, owner: np.ndarray, n_groups: int) -> sp.csr_matrix:
-    """The product with the indicator matrix of `owner`, which is never built."""
-    content = (matrix.data.copy(), owner[matrix.indices], matrix.indptr.copy())
+def pooled_columns(matrix: sp.csr_matrix, group: np.ndarray, n_groups: int) -> sp.csr_matrix:
+    """The entries summed by row and `group`, which is given for each entry."""
+    content = (matrix.data.copy(), group.astype(matrix.indptr.dtype), matrix.indptr.copy())
     pooled = sp.csr_matrix(content, (matrix.shape[0], n_groups))
     pooled.sum_duplicates()
     return pooled
-
-
-def some_links(weights: sp.csr_matrix) -> np.ndarray:
-    """The first and last neighbour of each node; every node must have at least its loop."""
-    return np.column_stack(
-        [weights.indices[weights.indptr[:-1]], weights.indices[weights.indptr[1:] - 1]]
-    )
-
-
-def fragments(links: np.ndarray) -> np.ndarray:
-    """Label the pieces that a few links join. They are far fewer than the nodes."""
-    pointers = np.arange(len(links) + 1) * _LINKS_A_NODE
-    graph = sp.csr_matrix(
-        (np.ones(links.size, np.int8), links.ravel(), pointers), (len(links),) * 2
-    )
-    return connected_components(graph, directed=False)[1]
-
-
-def bridges(weights: sp.csr_matrix, rows: slice, fragment: np.ndarray) -> np.ndarray:
-    """The distinct pairs of fragments that these rows' edges join."""
-    source, target = fragment[rows][row_of_entry(weights)], fragment[weights.indices]
-    crossing = source < target
-    pairs = np.unique(source[crossing].astype(np.int64) << 32 | target[crossing])
-    return np.column_stack([pairs >> 32, pairs & (2**32 - 1)])
-
-
-def component_sizes(fragment: np.ndarray, joined: np.ndarray) -> np.ndarray:
-    """The sizes of the graph's components, largest first."""
-    sizes = np.bincount(fragment)
-    graph = sp.csr_matrix((np.ones(len(joined)), tuple(joined.T)), (len(sizes),) * 2)
-    component = connected_components(graph, directed=False)[1]
-    return np.sort(np.bincount(component, sizes).astype(np.int64))[::-1]
