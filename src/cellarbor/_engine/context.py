@@ -38,7 +38,7 @@ class Context:
         self, cluster: Cluster, work: WorkFolder, progress: Progress = plain_lines
     ) -> None:
         self.client = cluster.client
-        self.workers = Workers(cluster, progress, self._note_peak, self._record_step)
+        self.workers = Workers(cluster, progress, self._note_peak, self._record_step, self._stage)
         self.work = work
         self.costs: list[Cost] = []
         self._open_costs: list[Cost] = []
@@ -92,6 +92,9 @@ class Context:
         self.costs.append(cost)
         memory = size_in_words(max(cost.worker_peak_bytes, cost.driver_peak_bytes))
         logger.info("%s: done in %s, peak %s a process", name, duration(cost.seconds), memory)
+
+    def _stage(self) -> str:
+        return self._open_costs[-1].stage if self._open_costs else ""
 
     def _note_peak(self, peak: int) -> None:
         for cost in self._open_costs:

@@ -1,9 +1,10 @@
 """Running tasks on a Dask client, with progress, in bounded numbers at once."""
 
 import queue
+import re
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -59,7 +60,7 @@ def _peak_since(started: float, dask_worker: Worker) -> int:
     return max([psutil.Process().memory_info().rss, *(int(m) for t, m in since if t >= started)])
 
 
-def _run_measured(func: Callable[..., Any], args: tuple) -> tuple[Any, int]:
+def _run_measured(func: Callable[..., Any], args: tuple, *_: Any) -> tuple[Any, int]:
     with watching_memory() as peak:
         result = func(*args)
     return result, peak.bytes
@@ -72,18 +73,44 @@ class Workers:
         progress: Callable[[str, int], AbstractContextManager[Advance]],
         on_peak: Callable[[int], None],
         on_step: Callable[[str, int, int], None],
+        stage: Callable[[], str],
     ) -> None:
+        self._stage = stage
         self.client, self._check, self._progress = cluster.client, cluster.check, progress
         self._note_peak, self._record_step = on_peak, on_step
         self._most_workers = cluster.most_workers
 
-    def map(self, label: str, func: Callable[..., Any], tasks: Iterable[tuple]) -> list[Any]:
-        """Run `func(*task)` for each task on the workers; the results come in the tasks' order."""
+    def start(self, label: str, func: Callable[..., Any], *args: Any) -> Future:
+        """One task that runs beside the stages that follow."""
+        return self.client.submit(partial(_run_measured, func, args), key=(self._key(label), 0))
+
+    def result(self, label: str, started: Future) -> Any:
+        with _naming_lost_workers(label):
+            while not self._are_done([started]):
+                pass
+            result, peak = started.result()
+        started.release()
+        self._note_peak(peak)
+        return result
+
+    def map(
+        self,
+        label: str,
+        func: Callable[..., Any],
+        tasks: Iterable[tuple],
+        after: Sequence[Future] = (),
+    ) -> list[Any]:
+        """Run `func(*task)` for each task on the workers; the results come in the tasks' order.
+
+        The first tasks each wait for one of `after`, and then go to its worker if that is free.
+        """
         # A partial is opaque to Dask, which would otherwise search the arguments for graphs.
         calls = [partial(_run_measured, func, task) for task in tasks]
         results: list[Any] = [None] * len(calls)
         with self._progress(label, len(calls)) as advance, _naming_lost_workers(label):
-            for done, (number, (result, peak)) in enumerate(self._completed(label, calls), 1):
+            for done, (number, (result, peak)) in enumerate(
+                self._completed(label, calls, after), 1
+            ):
                 results[number] = result
                 self._note_peak(peak)
                 advance()
@@ -103,18 +130,27 @@ class Workers:
         """Those that have joined by now, or that were asked for if those are more."""
         return max(sum(self.client.nthreads().values()), self._most_workers, 1)
 
+    def _key(self, label: str) -> str:
+        """Dask's dashboard shows a key up to its first hyphen."""
+        name = ": ".join(filter(None, [self._stage(), label]))
+        return f"{re.sub('[- ]', '_', name)}-{uuid.uuid4().hex}"
+
     def _tasks_in_flight(self) -> int:
         return max(_FEWEST_TASKS_IN_FLIGHT, 4 * self.count())
 
-    def _completed(self, label: str, calls: list[partial]) -> Iterator[tuple[int, Any]]:
-        prefix = f"{label.replace(' ', '_')}-{uuid.uuid4().hex}"
-        waiting = enumerate(calls)
+    def _completed(
+        self, label: str, calls: list[partial], after: Sequence[Future]
+    ) -> Iterator[tuple[int, Any]]:
+        # Dask heeds where a task's input lies only in a small group of tasks.
+        keys, waiting = (self._key(label), self._key(label)), enumerate(calls)
         running: dict[Future, int] = {}
         finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
 
         def fill(window: int) -> None:
             for number, call in islice(waiting, max(window - len(running), 0)):
-                future = self.client.submit(call, key=(prefix, number), priority=-number)
+                needed = after[number : number + 1]
+                key = keys[len(needed)], number
+                future = self.client.submit(call, *needed, key=key, priority=-number)
                 running[future] = number
                 future.add_done_callback(finished.put)
 

@@ -33,6 +33,7 @@ from cellarbor._fit.diffusion.landmarks import LANDMARKS, coarsen_graph, place_l
 from cellarbor._fit.diffusion.neighbors import NEIGHBORS, find_neighbors, neighbor_matrix
 from cellarbor._fit.diffusion.operator import OPERATOR, landmark_operator
 from cellarbor._fit.diffusion.paper_operator import PAPER_OPERATOR, paper_operator
+from cellarbor._fit.diffusion.partitioned_search import begin_loading
 from cellarbor._fit.diffusion.transition_matrix import TRANSITIONS, transition_matrix
 from cellarbor._fit.embedding.genes import GENES, choose_genes
 from cellarbor._fit.embedding.integration import CORRECTION, INTEGRATED, integrate
@@ -65,6 +66,7 @@ from cellarbor._model.model import Health, Model
 from cellarbor._model.quality import samples_of
 from cellarbor._model.result import cells_key, run_tag
 from cellarbor._model.selection import batch_codes, batch_column
+from cellarbor._model.sizes import Sizes
 from cellarbor._model.storage import model_fields, sparing_users_columns
 
 logger = logging.getLogger("cellarbor")
@@ -97,6 +99,9 @@ class Diffused:
 
 
 def diffuse(context: Context, dataset: Dataset, config: Config) -> Diffused:
+    # Of a raw matrix or one clade, few cells may be left to search.
+    is_whole = not (config.qc or config.within)
+    loading = begin_loading(context, Sizes(config, dataset.n_obs, 0, 0)) if is_whole else None
     unscreened = open_source(context, dataset, config)
     samples = samples_of(dataset, config)
     warn_of_droplets(samples, config, unscreened)
@@ -110,6 +115,8 @@ def diffuse(context: Context, dataset: Dataset, config: Config) -> Diffused:
         nodes, graph = given_graph(context, source)
         landmarks = coarsen_graph(context, graph, config)
     else:
+        if loading is None:
+            loading = begin_loading(context, Sizes(config, int(source.chosen.sum()), 0, 0))
         to_correct = batches_to_correct(dataset, config, usable_cells(source, config))
         if not config.rep:
             expression = expression_of(source, dataset.var(source.element), config.kind)
@@ -120,7 +127,7 @@ def diffuse(context: Context, dataset: Dataset, config: Config) -> Diffused:
         if to_correct:
             integrated = integrate(context, components or source, to_correct, config)
         points = prepare_points(context, source, components, config, integrated)
-        nodes, neighbors = points.nodes, find_neighbors(context, points, config)
+        nodes, neighbors = points.nodes, find_neighbors(context, points, config, loading)
         graph = knn_graph(context, neighbors)
         landmarks = place_landmarks(context, points, neighbors, config)
         health |= neighbors.summary | {"metric": points.metric, "embedding": points.source}

@@ -6,7 +6,7 @@ _VALUES_IN_THE_CACHE = 2**16
 
 
 def log1p(values: np.ndarray) -> np.ndarray:
-    """Of a vector of finite values that are not negative."""
+    """Of a vector of finite values above −1."""
     found = np.empty_like(values)
     for start in range(0, len(values), _VALUES_IN_THE_CACHE):
         some = values[start : start + _VALUES_IN_THE_CACHE]

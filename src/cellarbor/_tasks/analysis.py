@@ -12,7 +12,6 @@ from cellarbor._io.dataset import Dataset
 from cellarbor._model import fields
 from cellarbor._model.config import Config
 from cellarbor._model.result import Result
-from cellarbor._tasks.comparison import inheritance
 
 logger = logging.getLogger("cellarbor")
 
@@ -35,6 +34,8 @@ def analyse(
     additions = fit(context, dataset, config)
     result = Result(ExtendedDataset(dataset, additions), config.key)
     if old is not None:
+        from cellarbor._tasks.comparison import inheritance  # late: it loads scikit-learn
+
         additions |= inheritance(context, old, result)
         result = Result(ExtendedDataset(dataset, additions), config.key)
     warn_of_quality(result)

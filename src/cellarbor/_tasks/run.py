@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
+from distributed import Future
 
 from cellarbor._analyses.reference import Reference, load_reference
 from cellarbor._cluster.config import ClusterConfig
@@ -17,7 +18,7 @@ from cellarbor._engine.work_folder import default_work_folder
 from cellarbor._errors import InputError
 from cellarbor._fit.checks import check_input
 from cellarbor._io.anndata.file_dataset import FileDataset
-from cellarbor._io.anndata.output import EXPRESSION, check_suffix, write_output
+from cellarbor._io.anndata.output import EXPRESSION, begin_output, check_suffix, write_output
 from cellarbor._io.anndata.parallel_zarr import ParallelWriter
 from cellarbor._io.dataset import Dataset, HeldDataset
 from cellarbor._io.edges.reading import GRAPH_KEY, is_edge_list, read_graph
@@ -31,7 +32,6 @@ from cellarbor._model.config import Config
 from cellarbor._model.result import Result
 from cellarbor._model.selection import source_key
 from cellarbor._tasks.analysis import analyse
-from cellarbor._tasks.comparison import earlier_result
 from cellarbor._tasks.plan import Plan, make_plan
 from cellarbor._tasks.resource_check import check_disk, fit_cluster
 from cellarbor._tasks.work_folders import checked_work_folder, working
@@ -39,6 +39,8 @@ from cellarbor._tasks.work_folders import checked_work_folder, working
 logger = logging.getLogger("cellarbor")
 
 _UNSAID = ReadOptions()
+_COPYING = "copying the counts"
+_MOST_VALUES_COPIED_AT_THE_END = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,11 @@ def prepare(request: Request) -> Job:
     check_input(dataset, config)
     check_files(dataset, source_key(dataset, config), skip=EXPRESSION if request.slim else ())
     reference = load_reference(dataset, config)
-    old = earlier_result(FileDataset(request.inherit), config.key) if request.inherit else None
+    old = None
+    if request.inherit:
+        from cellarbor._tasks.comparison import earlier_result  # late: it loads scikit-learn
+
+        old = earlier_result(FileDataset(request.inherit), config.key)
     plan = make_plan(dataset, config, request.slim, request.output)
     cluster = fit_cluster(plan, request.cluster or ClusterConfig())
     check_disk(plan, request.folder, request.output)
@@ -130,13 +136,28 @@ def _working(job: Job) -> AbstractContextManager[Context]:
     )
 
 
+def _stamps(dataset: Dataset) -> list:
+    files = sorted(f for path in dataset.paths for f in (path, *path.rglob("*")))
+    return [(file, stat.st_size, stat.st_mtime_ns) for file in files for stat in [file.stat()]]
+
+
+def _begin_copying(context: Context, job: Job) -> Future | None:
+    """Only one process can write an h5ad, so a worker copies the counts while the run goes on."""
+    request, dataset = job.request, job.dataset
+    is_large = job.plan.size.expression.values > _MOST_VALUES_COPIED_AT_THE_END
+    if not is_large or job.plan.is_spread or request.slim or type(dataset) is not FileDataset:
+        return None
+    if context.folder.stat().st_dev != request.output.resolve().parent.stat().st_dev:
+        return None
+    begun = context.work.stages / f"output-{fingerprint(_stamps(dataset))}" / "begun.h5"
+    return context.workers.start(_COPYING, begin_output, dataset.path, begun)
+
+
 def _spreading(context: Context, job: Job) -> ParallelWriter | None:
     """For a zarr output of files. Its chunks are kept under all that they could depend on."""
     if not job.plan.is_spread:
         return None
-    files = sorted(f for path in job.dataset.paths for f in (path, *path.rglob("*")))
-    stamps = [(file, stat.st_size, stat.st_mtime_ns) for file in files for stat in [file.stat()]]
-    request = job.request
+    request, stamps = job.request, _stamps(job.dataset)
     key = fingerprint(
         [stamps, context.stage_keys, request.config.model_dump(), repr(request.reading)]
     )
@@ -147,6 +168,7 @@ def execute(job: Job) -> pd.DataFrame | None:
     """Gives the scores, if there is a reference."""
     request, dataset = job.request, job.dataset
     with _working(job) as context:
+        copying = _begin_copying(context, job)
         additions = analyse(context, dataset, request.config, job.reference, job.old)
         with context.timed("output"):
             write_output(
@@ -154,6 +176,7 @@ def execute(job: Job) -> pd.DataFrame | None:
                 slim=request.slim,
                 row_major=partial(row_major, context),
                 spreading=_spreading(context, job),
+                begun=context.workers.result(_COPYING, copying) if copying else None,
             )
         logger.info("wrote %s", request.output)
         if request.report:

@@ -13,8 +13,9 @@ import scipy.sparse as sp
 
 from cellarbor._engine.context import Context
 from cellarbor._engine.moments import sums_by_group
-from cellarbor._engine.parts import Arrays, Parts, scatter, under
-from cellarbor._engine.shuffle import Bucket, shuffle
+from cellarbor._engine.parts import Arrays, Parts, under
+from cellarbor._engine.shuffle import Bucket, shuffle, summed
+from cellarbor._engine.sparse_rows import ROWS, gather_rows, scatter_rows
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import Expression, Groups, Nodes, OwnPoints, Points
 from cellarbor._io.blocks import block_rows_for, row_blocks
@@ -33,9 +34,8 @@ logger = logging.getLogger("cellarbor")
 
 _CELLS_IN_A_TASK = 4000
 _VALUES_IN_A_TASK = 8_000_000
-_VALUES_READ_IN_A_TASK = 3_000_000
+_VALUES_READ_IN_A_TASK = 8_000_000
 _FEWEST_SAMPLED = 500
-_ENTRIES = ("node", "gene", "value")
 
 
 def _sample_cap(values_a_cell: float) -> int:
@@ -51,39 +51,22 @@ def _memory(size: Sizes) -> int:
 
 OWN_GENES = Step(
     "own genes",
-    4,
+    5,
     _memory,
     "--no-own-genes",
     time=lambda size: Work(0.5, 40 * size.millions**0.5 + 20 * size.billion_values),
 )
 
 
-def _sampled(
-    pieces: Readers, node: np.ndarray, task: np.ndarray, normalisation: Normalisation
-) -> Arrays:
-    """The stored values of the cells that have a task, one by one."""
-    found = [
-        normalisation.linear(piece[np.flatnonzero(own >= 0)])
-        for piece, own in with_labels(pieces, task)
-        if (own >= 0).any()
-    ]
-    values = sp.vstack(found, "csr")
-    node, task = (np.repeat(each[task >= 0], np.diff(values.indptr)) for each in (node, task))
-    return scatter(task, node=node, gene=values.indices.astype(np.int32), value=values.data)
-
-
 def _divided(sampled: Bucket, cells: Arrays, programmes: sp.csr_matrix, seed: int) -> Arrays:
-    node, gene, value = sampled.gather(_ENTRIES)
-    shape = len(cells["node"]), programmes.shape[1]
-    linear = sp.csr_matrix((value, (np.searchsorted(cells["node"], node), gene)), shape)
-    del node, gene, value
+    linear, changes = gather_rows(sampled, programmes.shape[1]), programmes.toarray()
     found: Arrays = {}
     for group in np.unique(cells["group"]).tolist():
         rng = np.random.default_rng([seed, 8, group])
         rows = rng.permutation(np.flatnonzero(cells["group"] == group))
         batches, batch = np.unique(cells["batch"][rows], return_inverse=True)
         own_cells = Expressed.of(linear[rows], batch)
-        record, ends, divisions = divide_in_own_genes(own_cells, rng, programmes.toarray())
+        record, ends, divisions = divide_in_own_genes(own_cells, rng, changes)
         arrays = record.packed() | {"nodes": cells["node"][rows], "ends": ends, "batches": batches}
         for number, own in divisions.items():
             kept = own.rule.flat() | {"offsets": own.offsets, "points": own.points}
@@ -145,11 +128,11 @@ class _Deepening:
         span = int(n_rows * _VALUES_READ_IN_A_TASK / (each * len(sampled)))
         for rows in row_blocks(n_rows, min(max(span, _FEWEST_SAMPLED), block_rows_for(n_rows))):
             at = slice(*np.searchsorted(cells, [rows.start, rows.stop]))
-            labels = np.full((2, rows.stop - rows.start), -1, np.int32)
-            labels[:, cells[at] - rows.start] = sampled[at], task[at]
+            own = np.full(rows.stop - rows.start, -1, np.int32)
+            own[cells[at] - rows.start] = task[at]
             if len(cells[at]):
-                readings.append((readers(matrix, rows), *labels, self.expression.normalisation))
-        buckets = shuffle(self.stage, "sampling", _sampled, readings, task.max() + 1, _ENTRIES)
+                readings.append((readers(matrix, rows), own, self.expression.normalisation.linear))
+        buckets = shuffle(self.stage, "sampling", scatter_rows, readings, task.max() + 1, ROWS)
         known = {"node": sampled, "group": group, "batch": self.batch[cells]}
         tasks = [
             (bucket, {k: v[task == bucket.number] for k, v in known.items()}, programmes, seed)
@@ -189,14 +172,20 @@ class _Deepening:
         self.stage.drop_when_committed("assigning in own genes")
 
 
+def _group_sums(pieces: Readers, group: np.ndarray, count: int) -> Arrays:
+    return {"sums": dense(sums_by_group(pieces, group, count, dense))}
+
+
 def _programmes(
-    context: Context, points: Points, transform: Transform, groups: Groups, n_genes: int
+    stage: Stage, points: Points, transform: Transform, groups: Groups, n_genes: int
 ) -> sp.csr_matrix:
     """Programmes × all genes, in log values."""
     group, count = points.nodes.by_cell(groups.of_node).astype(np.int16), len(groups.ends)
-    tasks = [(readers(points.plain, r), group[r], count, dense) for r in row_blocks(len(group))]
+    tasks = [(readers(points.plain, r), group[r], count) for r in row_blocks(len(group))]
     sizes = sizes_of(group, count)
-    means = sum(context.map("averaging groups", sums_by_group, tasks)) / sizes[:, None]
+    sums = stage.compute_parts("summing groups", _group_sums, tasks)
+    means = summed(stage, "group sums", sums, ["sums"]).read(0)["sums"] / sizes[:, None]
+    stage.drop_when_committed("summing groups", "group sums")
     changes = recurring_programmes(means, sizes) @ transform.axes.T
     found = np.zeros((len(changes), n_genes), np.float32)
     found[:, transform.columns] = changes / (1 if transform.weights is None else transform.weights)
@@ -220,7 +209,7 @@ def divide_again(
     def build(stage: Stage) -> dict:
         batch = batches.of_cell if batches else np.zeros(len(expression.keep), np.int8)
         deepening, fits = _Deepening(stage, expression, points.nodes, groups, batch), []
-        programmes = _programmes(context, points, transform, groups, len(expression.var))
+        programmes = _programmes(stage, points, transform, groups, len(expression.var))
         for part, found in enumerate(deepening.divide(programmes, seed)):
             for group in sorted({int(name.partition(".")[0]) for name in found}):
                 fits.append(deepening.graft(group, under(group, found), part))

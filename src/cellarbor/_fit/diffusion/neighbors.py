@@ -1,11 +1,13 @@
 """The kNN graph: a blocked exact search, or an approximate one in overlapping partitions."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from distributed import Future
 
 from cellarbor._engine.context import Context
 from cellarbor._engine.lookup import Lookup, lookups
@@ -57,7 +59,9 @@ NEIGHBORS = Step("neighbors", 2, _memory, "a lower --partition-size", time=_time
 NEIGHBOR_CELLS = Step("neighbor cells", 1, lambda size: 0)
 
 
-def find_neighbors(context: Context, points: Points, config: Config) -> Neighbors:
+def find_neighbors(
+    context: Context, points: Points, config: Config, loading: Sequence[Future] = ()
+) -> Neighbors:
     n_points = len(points.nodes)
     k, search = min(config.n_neighbors, n_points - 1), settle_search(config.search, n_points)
     if k < config.n_neighbors:
@@ -72,7 +76,7 @@ def find_neighbors(context: Context, points: Points, config: Config) -> Neighbor
         if search == "exact":
             stage.fill("exact search", _search_block, layouts, points.array, k)
             return {"recall": 1.0, "distance_ratio": 1.0, "n_partitions": 1}
-        found, count = search_partitions(context, stage, points.array, k, search, config)
+        found, count = search_partitions(context, stage, points.array, k, search, config, loading)
         stage.fill(
             "merging lists",
             _merge_block,

@@ -1,18 +1,21 @@
 """The approximate kNN search: in each overlapping partition an IVF, and then NN-descent."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import call
 
 import numpy as np
+from distributed import Future
 
 from cellarbor._engine.context import Context
 from cellarbor._engine.parts import Arrays, Parts, scatter
 from cellarbor._engine.rows import RowArray
 from cellarbor._engine.sampling import fetch, sample_positions
 from cellarbor._engine.shuffle import Bucket, shuffle
-from cellarbor._engine.stage import Stage
+from cellarbor._engine.stage import MANIFEST, Stage
 from cellarbor._model.config import Config
-from cellarbor._model.sizes import partition_cap
+from cellarbor._model.sizes import Sizes, partition_cap, settle_search
 from cellarbor._numerics.knn import partitions
 from cellarbor._numerics.knn.brute_force import without_self
 from cellarbor._numerics.knn.ivf import ivf_neighbors
@@ -73,11 +76,9 @@ def _probe(number: int, piece: _Piece, probed: Parts, searched: Parts) -> None:
         probed.write(number, piece.probed())
 
 
-def _finish(pieces: dict[int, _Piece], width: int, probed: Parts, searched: Parts) -> None:
+def _finish(pieces: dict[int, _Piece], probed: Parts, searched: Parts) -> None:
     """First those that others have probed, and else from the far end, to meet them."""
     waiting = [number for number in pieces if not searched.has(number)]
-    if waiting:
-        partitions.load_descent(width)
     while waiting:
         number = next((number for number in waiting if probed.has(number)), waiting[-1])
         start = probed.read(number) if probed.has(number) else None
@@ -85,23 +86,45 @@ def _finish(pieces: dict[int, _Piece], width: int, probed: Parts, searched: Part
         waiting.remove(number)
 
 
-def _share_the_load(context: Context, stage: Stage, pieces: list[_Piece], width: int) -> None:
-    """Half of the workers load pynndescent and descend, while the others probe for them.
+def begin_loading(context: Context, size: Sizes) -> list[Future]:
+    """Where it takes long beside the search, only half of the workers load pynndescent.
+
+    They begin at once, while the others do the stages before the search.
+    """
+    n_workers = context.workers.count()
+    descends = size.is_partitioned and settle_search(size.config.search, size.cells) != "ivf"
+    is_worth_it = n_workers > 1 and size.cells <= _MOST_CELLS_OF_A_SHARED_LOAD * n_workers
+    if not (descends and is_worth_it) or any(context.work.stages.glob(f"neighbors-*/{MANIFEST}")):
+        return []
+    start = partial(context.workers.start, "loading pynndescent", partitions.load_descent)
+    return [start() for _ in range((n_workers + 1) // 2)]
+
+
+def _share_the_load(
+    context: Context, stage: Stage, pieces: list[_Piece], loading: Sequence[Future]
+) -> None:
+    """The workers that are `loading` descend, while the others probe for them.
 
     Who does what has no bearing on the lists.
     """
-    lanes, numbered = (context.workers.count() + 1) // 2, list(enumerate(pieces))
+    lanes, numbered = len(loading), list(enumerate(pieces))
     probed, searched = (
         stage.create_parts(label, len(pieces)) for label in ("probing", "searching")
     )
     stage.drop_when_committed("probing")
-    tasks: list[tuple] = [(_finish, dict(numbered[n::lanes]), width) for n in range(lanes)]
+    tasks: list[tuple] = [(_finish, dict(numbered[n::lanes])) for n in range(lanes)]
     tasks += [(_probe, *piece) for piece in numbered]
-    context.map("searching", call, [(*task, probed, searched) for task in tasks])
+    context.workers.map("searching", call, [(*task, probed, searched) for task in tasks], loading)
 
 
 def search_partitions(
-    context: Context, stage: Stage, points: RowArray, k: int, search: str, config: Config
+    context: Context,
+    stage: Stage,
+    points: RowArray,
+    k: int,
+    search: str,
+    config: Config,
+    loading: Sequence[Future],
 ) -> tuple[list[Bucket], int]:
     """The lists for each block of nodes, and the number of partitions."""
     n_points, seed = points.shape[0], config.seed
@@ -125,8 +148,7 @@ def search_partitions(
         for n_pieces in [-(-int(sizes[number]) // cap)]
         for at in range(n_pieces)
     ]
-    n_workers = context.workers.count()
-    if descends and n_workers > 1 and n_points <= _MOST_CELLS_OF_A_SHARED_LOAD * n_workers:
-        _share_the_load(context, stage, pieces, points.shape[1])
+    if descends and loading:
+        _share_the_load(context, stage, pieces, loading)
     searches = [(piece,) for piece in pieces]
     return shuffle(stage, "searching", _Piece.searched, searches, len(tasks), LISTS), len(pieces)

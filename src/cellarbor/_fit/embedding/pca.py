@@ -23,6 +23,7 @@ from cellarbor._numerics.batches.evidence import gene_means_differ
 from cellarbor._numerics.batches.thresholds import CENTRED_SHARE
 from cellarbor._numerics.counting import sizes_of
 from cellarbor._numerics.preprocessing import depth
+from cellarbor._numerics.preprocessing.expression_rows import times
 from cellarbor._numerics.preprocessing.pca import Scatter, pooled, principal_axes
 
 logger = logging.getLogger("cellarbor")
@@ -132,11 +133,13 @@ def _axes(scatters: Parts, n_genes: int, n_pcs: int) -> Arrays:
 def _projected(block: Block, logged: Normalisation, means: np.ndarray, axes: np.ndarray) -> Arrays:
     # A sparse product treats each row alone, so identical cells stay identical to the last bit.
     values, scaling = replace(logged, scaling=None)(block := canonical(block)), logged.scaling
-    found = {"pca": (scaling(values) if scaling else values) @ axes - means @ axes}
+    found = {"pca": times(scaling(values) if scaling else values, axes) - means @ axes}
     if logged.kind != "scaled":  # in which molecules cannot be seen any more
         log_depth, molecule = depth.log_depth(replace(logged, columns=None).linear(block))
         weighted = axes * scaling.weights[:, None] if scaling else axes
-        found["drift"] = np.column_stack([log_depth, depth.drift(values, molecule) @ weighted])
+        found["drift"] = np.column_stack(
+            [log_depth, times(depth.drift(values, molecule), weighted)]
+        )
     return found
 
 

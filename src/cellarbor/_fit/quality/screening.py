@@ -11,19 +11,18 @@ import scipy.sparse as sp
 
 from cellarbor._engine.context import Context
 from cellarbor._engine.parts import Arrays, Parts
-from cellarbor._engine.shuffle import Bucket, shuffle
+from cellarbor._engine.shuffle import shuffle
+from cellarbor._engine.sparse_rows import ROWS, gather_rows, scatter_rows
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import Source
 from cellarbor._io.blocks import block_rows_for, row_blocks
 from cellarbor._io.fingerprints import array_key
 from cellarbor._io.matrix import (
-    Readers,
     canonical,
     readers,
     rows_read_at_once,
     spans,
     stack,
-    with_labels,
 )
 from cellarbor._model.config import QC_LIMITS, Config, limits_by_sample
 from cellarbor._model.quality import cells_by_sample
@@ -36,7 +35,6 @@ _MOST_VALUES, _MOST_BARCODES = 25_000_000, 2_000_000
 # If the samples' rows are so mixed that reading each would pass over the matrix more often than
 # this, they are sorted through the work folder first.
 _MOST_PASSES = 3
-_CSR = ("data", "indices", "lengths")
 _OF_A_KIND = ("molecules", "mito_share", "tested_below", *QC_LIMITS)
 
 
@@ -90,26 +88,6 @@ def _read_spans(pieces: list[tuple[Callable, np.ndarray]]) -> sp.csr_matrix:
     return stack([canonical(read()[offsets]) for read, offsets in pieces])
 
 
-def _scattered(pieces: Readers, lane_of_cell: np.ndarray) -> Arrays:
-    by_lane: dict[object, list[sp.csr_matrix]] = {}
-    for piece, own in with_labels(pieces, lane_of_cell):
-        piece = canonical(piece)
-        by_lane.setdefault("empty", [piece[:0]])
-        for lane in np.unique(own[own >= 0]):
-            by_lane.setdefault(int(lane), []).append(piece[own == lane])
-    found: Arrays = {}
-    for lane in list(by_lane):
-        rows = stack(by_lane.pop(lane))
-        arrays = rows.data, rows.indices, np.diff(rows.indptr)
-        found |= {f"{name}_{lane}": values for name, values in zip(_CSR, arrays, strict=True)}
-    return found
-
-
-def _read_bucket(bucket: Bucket, n_genes: int) -> sp.csr_matrix:
-    data, indices, lengths = bucket.gather(_CSR)
-    return sp.csr_matrix((data, indices, np.append(0, lengths.cumsum())), (len(lengths), n_genes))
-
-
 def _lane_readers(stage: Stage, source: Source, lanes: list[_Lane]) -> list[Callable]:
     matrix, (n_cells, n_genes) = source.matrix, source.matrix.shape
     size = rows_read_at_once(n_genes)
@@ -121,9 +99,12 @@ def _lane_readers(stage: Stage, source: Source, lanes: list[_Lane]) -> list[Call
     for number, lane in enumerate(lanes):
         lane_of_cell[lane.cells] = number
     n_rows = min(int(_MOST_VALUES / source.survey.n_genes.mean()) + 1, block_rows_for(n_cells))
-    tasks = [(readers(matrix, rows), lane_of_cell[rows]) for rows in row_blocks(n_cells, n_rows)]
-    buckets = shuffle(stage, "sorting samples", _scattered, tasks, len(lanes), _CSR)
-    return [partial(_read_bucket, bucket, n_genes) for bucket in buckets]
+    tasks = [
+        (readers(matrix, rows), lane_of_cell[rows], canonical)
+        for rows in row_blocks(n_cells, n_rows)
+    ]
+    buckets = shuffle(stage, "sorting samples", scatter_rows, tasks, len(lanes), ROWS)
+    return [partial(gather_rows, bucket, n_genes) for bucket in buckets]
 
 
 def _screen(read: Callable, mitochondrial: np.ndarray, asked: Overrides, seed: int) -> Arrays:

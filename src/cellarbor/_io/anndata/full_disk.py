@@ -18,7 +18,7 @@ from zarr.storage import LocalStore
 
 class _SpillingFile(io.FileIO):
     def __init__(self, path: Path) -> None:
-        super().__init__(path, "w+")
+        super().__init__(path, "r+" if path.exists() else "w+")
         self.error: OSError | None = None
         self._spilled: list[tuple[int, bytes]] = []
 
@@ -62,10 +62,12 @@ def raise_if_full() -> None:
 
 @contextmanager
 def new_hdf5(path: Path) -> Iterator[h5py.File]:
+    """Or one that was begun at this path."""
+    mode = "r+" if path.exists() else "w"
     with _SpillingFile(path) as target:
         token = _being_written.set(target)
         try:
-            with h5py.File(target, "w") as file:
+            with h5py.File(target, mode) as file:
                 yield file
             raise_if_full()
         finally:

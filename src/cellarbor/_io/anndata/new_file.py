@@ -24,8 +24,11 @@ def check_suffix(path: Path) -> None:
 
 
 @contextmanager
-def new_anndata(path: Path) -> Iterator[Any]:
-    """The root of an empty AnnData file, which appears at `path` once it has been read back."""
+def new_anndata(path: Path, begun: Path | None = None) -> Iterator[Any]:
+    """The root of an empty AnnData file, which appears at `path` once it has been read back.
+
+    An h5ad may start from a `begun` HDF5 file on the same file system, which is moved.
+    """
     check_suffix(path)
     remove_leftovers(path)
     with written_aside(path) as aside:
@@ -36,6 +39,8 @@ def new_anndata(path: Path) -> Iterator[Any]:
             yield root
             zarr.consolidate_metadata(store)
         else:
+            if begun:
+                begun.replace(aside)
             with new_hdf5(aside) as file:
                 set_encoding(file, "anndata", "0.1.0")
                 yield file

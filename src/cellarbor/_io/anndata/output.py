@@ -11,6 +11,7 @@ from cellarbor._io.anndata.containers import is_group, opened
 from cellarbor._io.anndata.copying import begin_copy, copy_element
 from cellarbor._io.anndata.elements import column_names, is_old_table, read_element
 from cellarbor._io.anndata.file_dataset import FileDataset
+from cellarbor._io.anndata.full_disk import new_hdf5
 from cellarbor._io.anndata.matrix_writing import MatrixWriter
 from cellarbor._io.anndata.new_file import check_suffix, is_anndata_path, new_anndata
 from cellarbor._io.anndata.parallel_zarr import ParallelWriter
@@ -22,12 +23,20 @@ from cellarbor._io.anndata.writing import (
 )
 from cellarbor._io.blocks import block_rows_for
 from cellarbor._io.dataset import Dataset, HeldDataset
+from cellarbor._io.files import remove_leftovers, written_aside
 from cellarbor._io.formats.assembled_dataset import AssembledDataset
 from cellarbor._io.joining.output import write_joined
 from cellarbor._io.joining.stacked_dataset import StackedDataset
 from cellarbor._io.matrix import Matrix, rows_read_at_once
 
-__all__ = ["EXPRESSION", "check_suffix", "is_anndata_path", "new_anndata", "write_output"]
+__all__ = [
+    "EXPRESSION",
+    "begin_output",
+    "check_suffix",
+    "is_anndata_path",
+    "new_anndata",
+    "write_output",
+]
 
 EXPRESSION = ("X", "layers", "raw")
 _MAPPINGS = ("obsm", "obsp", "uns")
@@ -41,14 +50,16 @@ def write_output(
     slim: bool = False,
     row_major: Callable[[Matrix], Matrix] = lambda matrix: matrix,
     spreading: ParallelWriter | None = None,
+    begun: Path | None = None,
 ) -> None:
-    """With `slim`, X, the layers and raw are left out."""
+    """With `slim`, X, the layers and raw are left out. A `begun` file holds them already."""
     writer = MatrixWriter(row_major, spreading)
 
     def is_kept(element: str) -> bool:
-        return not (additions.replaces(element) or (slim and element.split("/")[0] in EXPRESSION))
+        is_left_out = (slim or begun) and element.split("/")[0] in EXPRESSION
+        return not (additions.replaces(element) or is_left_out)
 
-    with new_anndata(path) as root:
+    with new_anndata(path, begun) as root:
         for name in (*_MAPPINGS, "layers", "varm", "varp"):  # R's readers expect them all
             mapping_at(root, name)
         if isinstance(dataset, FileDataset):
@@ -66,6 +77,17 @@ def write_output(
             _add_entry(root["uns"], name, value, writer)
         if spreading:
             spreading.finish()
+
+
+def begin_output(source: Path, begun: Path) -> Path:
+    """Copy a file's expression, which no result changes, into the start of an h5ad."""
+    if not begun.exists():
+        begun.parent.mkdir(parents=True, exist_ok=True)
+        remove_leftovers(begun)
+        with written_aside(begun) as aside, new_hdf5(aside) as root, opened(source) as old:
+            for name in filter(old.__contains__, EXPRESSION):
+                copy_element(old[name], root, name)
+    return begun
 
 
 def _add_entry(uns: Any, path: str, value: Any, writer: MatrixWriter) -> None:

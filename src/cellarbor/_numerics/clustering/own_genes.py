@@ -28,9 +28,12 @@ from cellarbor._numerics.clustering.subclustering import (
     reassigned,
     tested,
 )
+from cellarbor._numerics.diffusion.graph import with_values
 from cellarbor._numerics.kmeans import indicator
+from cellarbor._numerics.logarithms import log1p
 from cellarbor._numerics.preprocessing import depth
 from cellarbor._numerics.preprocessing.expression_rows import of_genes
+from cellarbor._numerics.preprocessing.gene_sums import GeneSums
 from cellarbor._numerics.preprocessing.scaling import Scaling
 from cellarbor._numerics.preprocessing.variable_genes import (
     genes_above_the_trend,
@@ -52,9 +55,12 @@ class Expressed:
 
     @classmethod
     def of(cls, linear: sp.csr_matrix, batch: np.ndarray) -> Self:
-        return cls(linear.log1p(), *depth.log_depth(linear), batch)
+        return cls(with_values(linear, log1p(linear.data)), *depth.log_depth(linear), batch)
 
     def take(self, rows: np.ndarray) -> Self:
+        """Rising positions."""
+        if len(rows) == len(self.batch):
+            return self
         return type(self)(*(values[rows] for values in vars(self).values()))
 
 
@@ -106,13 +112,14 @@ class _WithGenes(Cells):
 
 def _own_genes(cells: Expressed) -> tuple[np.ndarray, Scaling]:
     counts = np.bincount(cells.batch)
-    members = indicator(cells.batch, len(counts)).T.tocsr().astype(float)
-    sums = members @ cells.logged
-    squares = np.bincount(cells.logged.indices, cells.logged.data**2, sums.shape[1])
-    total = np.asarray(sums.sum(axis=0))
-    # Less what the batches explain, as if there were one: a table of all could be very large.
-    between = (1 / np.maximum(counts, 1)) @ sums.power(2) - total[0] ** 2 / counts.sum()
-    moments = counts.sum(keepdims=True), total, (squares - between)[None]
+    whole = GeneSums(everyone := np.zeros_like(cells.batch), 1, cells.logged.shape[1])
+    whole.add_with_squares(cells.logged, everyone)
+    total, squares = (matrix.toarray() for matrix in whole.matrices())
+    if np.count_nonzero(counts) > 1:
+        # Less what the batches explain, as if there were one: a table of all could be very large.
+        sums = indicator(cells.batch, len(counts)).T.tocsr().astype(float) @ cells.logged
+        squares -= (1 / np.maximum(counts, 1)) @ sums.power(2) - total**2 / counts.sum()
+    moments = counts.sum(keepdims=True), total, squares
     genes = genes_above_the_trend(*moments, thresholds.OWN_GENES)
     means, variances, _ = means_and_variances(*moments)
     return genes, Scaling.of(means[genes], variances[genes], thresholds.OWN_POWER)

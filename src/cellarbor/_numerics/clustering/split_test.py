@@ -18,7 +18,7 @@ UNSUPPORTED, GRADED, DISTINCT = range(3)
 VERDICTS = ("unsupported", "graded", "distinct")
 
 N_FOLDS = 5
-_PLACES_BETWEEN = 21
+_PLACES = np.linspace(0, 1, 21, dtype="f")
 _WIDTHS_BETWEEN = 8
 
 
@@ -50,13 +50,18 @@ class Side:
 
     def __init__(self, values: np.ndarray) -> None:
         self.size, self.centre = len(values), values.sum(axis=0, dtype=float) / max(len(values), 1)
-        self.folds = [values[f::N_FOLDS] - self.centre for f in range(N_FOLDS)]
-        sums = np.array([fold.sum(axis=0) for fold in self.folds])
+        longest = -(-self.size // N_FOLDS)
+        centred = np.zeros((longest * N_FOLDS, values.shape[1]))
+        np.subtract(values, self.centre, out=centred[: self.size])
+        self.folds = centred.reshape(longest, N_FOLDS, values.shape[1]).swapaxes(0, 1).copy()
+        """Folds × cells × columns. A short fold ends in zeros."""
+        self.is_cell = self.size > np.arange(len(centred)).reshape(longest, N_FOLDS).T
+        sums = self.folds.sum(axis=1)
         squares = np.array([fold.T @ fold for fold in self.folds])
-        self.counts = self.size - np.array([len(fold) for fold in self.folds])
+        self.counts = self.size - self.is_cell.sum(axis=1)
         """Without each fold, as are the means and the scatters."""
         self.means = (sums.sum(axis=0) - sums) / np.maximum(self.counts, 1)[:, None]
-        between = np.einsum("f,fi,fj->fij", self.counts, self.means, self.means)
+        between = (self.counts[:, None] * self.means)[..., None] * self.means[:, None]
         self.scatters = squares.sum(axis=0) - squares - between
 
 
@@ -72,7 +77,7 @@ def held_out_positions(
     directions = np.linalg.solve(covariances, differences[..., None])[..., 0]
     directions /= np.maximum((differences * directions).sum(axis=1, keepdims=True), 1e-300)
     return [
-        np.concatenate([side.folds[f] @ directions[f] + origins[f] for f in range(N_FOLDS)])
+        ((side.folds @ directions[..., None])[..., 0] + origins[:, None])[side.is_cell]
         for side, shift in ((first, 0), (second, apart))
         for origins in [((shift - first.means) * directions).sum(axis=1)]
     ]
@@ -80,9 +85,16 @@ def held_out_positions(
 
 def _effect(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
     """With its standard error."""
-    spread = max((first.std() + second.std()) / 2, 1e-6)
-    effect = (second.mean() - first.mean()) / spread
+    low, high = first.sum() / len(first), second.sum() / len(second)
+    spreads = (np.sqrt(own @ own / len(own)) for own in (first - low, second - high))
+    effect = (high - low) / max(sum(spreads) / 2, 1e-6)
     return effect, float(np.sqrt((1 + effect**2 / 8) * (1 / len(first) + 1 / len(second))))
+
+
+def _median(values: np.ndarray) -> float:
+    """np.median takes ten times as long on a few hundred values, and a run has many such tests."""
+    ordered = np.sort(values)
+    return (ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
 
 
 def _valley(first: np.ndarray, second: np.ndarray, sizes: np.ndarray | None = None) -> float:
@@ -90,18 +102,17 @@ def _valley(first: np.ndarray, second: np.ndarray, sizes: np.ndarray | None = No
 
     With `sizes`, they are samples of sides of these sizes, and the valley must be their border.
     """
-    low, high = np.median(first), np.median(second)
+    low, high = _median(first), _median(second)
     if high <= low:
         return -np.inf
-    places = np.linspace(0, 1, _PLACES_BETWEEN, dtype="f")
-    sides = [np.clip((side - low) / (high - low), -1, 2).astype("f") for side in (first, second)]
+    places, each = _PLACES, np.arange(len(_PLACES))
+    sides = [((side - low) / (high - low)).clip(-1, 2).astype("f") for side in (first, second)]
     weights = np.ones(2) if sizes is None else sizes / [len(first), len(second)]
     near = np.array([_kernel(places[:, None] - side).sum(axis=1) for side in sides], float)
     # Scaled so that it varies as a Poisson count, whose root has a standard error of a half.
     counts, squares = (np.sqrt(2) * w @ near + 3 / 8 * w.max() for w in (weights, weights**2))
-    each = np.arange(len(places))
     left = np.maximum.accumulate(np.where(counts == np.maximum.accumulate(counts), each, 0))
-    right = np.array([at + counts[at:].argmax() for at in each])
+    right = np.where(each >= each[:, None], counts, -np.inf).argmax(axis=1)
     peak = np.where(counts[left] < counts[right], left, right)
     depth = counts / counts[peak]
     if sizes is not None:
@@ -115,7 +126,10 @@ def _valley(first: np.ndarray, second: np.ndarray, sizes: np.ndarray | None = No
 
 
 def _kernel(apart: np.ndarray) -> np.ndarray:
-    return np.exp(np.maximum(apart**2 * (-(_WIDTHS_BETWEEN**2) / 2), -30))
+    """The argument is overwritten."""
+    apart *= apart
+    apart *= -(_WIDTHS_BETWEEN**2) / 2
+    return np.exp(np.maximum(apart, -30, out=apart), out=apart)
 
 
 def judge(

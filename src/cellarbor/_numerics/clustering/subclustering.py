@@ -46,8 +46,10 @@ Pair = tuple[int, int]
 @dataclass(frozen=True)
 class Group:
     side: Side
-    drift: np.ndarray | None
     rows: np.ndarray
+    drift: np.ndarray | None = None
+    log_depth: tuple[float, float] = (0, 0)
+    """Its mean and its standard deviation."""
 
 
 @dataclass(frozen=True)
@@ -85,15 +87,17 @@ class Cells:
         return Cells(taken[0], taken[1], taken[2], taken[3], self.lone_genes)
 
     def group(self, rows: np.ndarray) -> Group:
-        drift = None if self.drift is None else self.drift[rows].mean(axis=0, dtype=float)
-        return Group(Side(self.values[rows]), drift, rows)
+        if self.drift is None or self.log_depth is None:
+            return Group(Side(self.values[rows]), rows)
+        drift, logs = self.drift[rows].mean(axis=0, dtype=float), self.log_depth[rows]
+        return Group(Side(self.values[rows]), rows, drift, (logs.mean(), logs.std()))
 
     def boundary(self, first: Group, second: Group, least_effect: float) -> SplitTest:
         """Neither depth nor one lone gene may make the difference."""
         kept = None
-        if first.drift is not None and second.drift is not None and self.log_depth is not None:
+        if first.drift is not None and second.drift is not None:
             kept = np.eye(len(first.drift))
-            if depth.differ(self.log_depth[first.rows], self.log_depth[second.rows]):
+            if depth.differ(first.log_depth, second.log_depth):
                 kept = depth.across(kept, first.drift + second.drift)
             if self.lone_genes is not None and len(self.lone_genes):
                 difference = (first.side.centre - second.side.centre) @ kept

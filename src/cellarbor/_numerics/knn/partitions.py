@@ -64,9 +64,9 @@ def plan_partitions(sample: np.ndarray, n_points: int, most_points: int, seed: i
     return plan
 
 
-def load_descent(width: int) -> None:
+def load_descent() -> None:
     """Before version 0.7, pynndescent compiles for about 25 s in each process that uses it."""
-    points = np.arange(8 * width, dtype=np.float32).reshape(8, width)
+    points = np.arange(16, dtype=np.float32).reshape(8, 2)
     descend(points, nearest(points, points, 2), 1, 0)
 
 

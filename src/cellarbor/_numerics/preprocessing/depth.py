@@ -4,8 +4,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._numerics.diffusion.graph import with_values
+from cellarbor._numerics.logarithms import log1p
 from cellarbor._numerics.preprocessing.expression_rows import totals_and_least
 from cellarbor._numerics.preprocessing.thresholds import DEPTH_DEGREE, DEPTHS_APART, LONE_SHARE
+
+_NEARLY_ALL = 1 - 2**-23  # in single precision
 
 
 def log_depth(linear: sp.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
@@ -20,9 +23,13 @@ def drift(logged: sp.csr_matrix, molecule: np.ndarray) -> sp.csr_matrix:
 
     It is the expected change when each molecule is lost with a small probability, divided by that.
     """
-    values, one = np.expm1(logged.data, dtype=float), np.repeat(molecule, np.diff(logged.indptr))
-    after = np.log1p(np.maximum(values - one, 0))
-    return with_values(logged, values / one * (after - logged.data) + values / (1 + values))
+    kept, one = (
+        np.exp(-logged.data),
+        np.repeat(molecule.astype(logged.dtype), np.diff(logged.indptr)),
+    )
+    # With v for the linear value, `kept` is 1 / (1 + v). A cell cannot lose more than it has.
+    lost = np.minimum(one * kept, np.minimum(1 - kept, _NEARLY_ALL))
+    return with_values(logged, (1 - kept) * (1 + log1p(-lost) / (one * kept)))
 
 
 def across(values: np.ndarray, direction: np.ndarray) -> np.ndarray:
@@ -45,9 +52,9 @@ def most_aligned(directions: np.ndarray, difference: np.ndarray) -> np.ndarray:
     return directions[np.argmax(np.abs(directions @ difference) / lengths)]
 
 
-def differ(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether two groups' log depths lie so far apart that depth could be what divides them."""
-    return bool(abs(first.mean() - second.mean()) > DEPTHS_APART * (first.std() + second.std()) / 2)
+def differ(first: tuple[float, float], second: tuple[float, float]) -> bool:
+    """Whether depth could be what divides two groups, by their log depths' means and deviations."""
+    return bool(abs(first[0] - second[0]) > DEPTHS_APART * (first[1] + second[1]) / 2)
 
 
 def at_one_depth(values: np.ndarray, logs: np.ndarray, groups: np.ndarray) -> np.ndarray:

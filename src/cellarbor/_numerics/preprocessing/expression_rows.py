@@ -85,3 +85,22 @@ def of_genes(matrix: sp.csr_matrix, genes: np.ndarray) -> sp.csr_matrix:
     content = values[: pointers[-1]], columns[: pointers[-1]], pointers
     found = sp.csr_matrix(content, (matrix.shape[0], len(distinct)), copy=True)
     return found if np.array_equal(distinct, genes) else found[:, order]
+
+
+@compiled(f"{CSR}, f8[:, ::1], f8[:, ::1]")
+def _multiply(
+    data: np.ndarray, genes: np.ndarray, pointers: np.ndarray, axes: np.ndarray, found: np.ndarray
+) -> None:
+    for row in range(len(found)):
+        for at in range(np.uint64(pointers[row]), np.uint64(pointers[row + 1])):
+            gene, value = np.uint64(genes[at]), np.float64(data[at])
+            for column in range(axes.shape[1]):
+                found[row, column] += value * axes[gene, column]
+
+
+def times(matrix: sp.csr_matrix, axes: np.ndarray) -> np.ndarray:
+    """`matrix @ axes`, with the processor's widest instructions, which SciPy's build lacks."""
+    assert matrix.shape[1] == len(axes)
+    found = np.zeros((matrix.shape[0], axes.shape[1]))
+    _multiply(*arrays_of(matrix), for_a_loop(axes, np.float64), found)
+    return found

@@ -12,7 +12,7 @@ from cellarbor._numerics.compiling import compiled
 from cellarbor._numerics.preprocessing.expression_rows import CSR, arrays_of
 
 # For genes that fewer cells have, a sparse product beats BLAS.
-_SHARE_OF_A_COMMON_GENE = 0.2
+_SHARE_OF_A_COMMON_GENE = 0.1
 
 
 @compiled(f"{CSR}, f4[:, ::1], f4[:, ::1], f4[:, ::1]")

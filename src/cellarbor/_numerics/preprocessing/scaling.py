@@ -26,5 +26,6 @@ class Scaling:
         return type(self)(self.weights[genes], self.ceilings[genes])
 
     def __call__(self, logged: sp.csr_matrix) -> sp.csr_matrix:
-        clipped = np.minimum(logged.data, self.ceilings[logged.indices])
-        return with_values(logged, clipped * self.weights[logged.indices])
+        genes = logged.indices.astype(np.intp)  # once, and not in each lookup
+        clipped = np.minimum(logged.data, self.ceilings.take(genes))
+        return with_values(logged, clipped * self.weights.take(genes))
