@@ -57,19 +57,21 @@ def show(title: str, rows: Any) -> None:
 
 def measured(*arguments: object, env: dict[str, str] | None = None) -> dict[str, float]:
     """Run Python; give the wall time and the peak resident memory of all its processes."""
-    started, peak = time.monotonic(), 0
+    started, peak, first = time.monotonic(), 0, 0
     command = [sys.executable, *map(str, arguments)]
     with psutil.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | (env or {})) as process:
         while process.poll() is None:
             try:
                 family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(member.memory_info().rss for member in family))
+                sizes = [member.memory_info().rss for member in family]
+                peak, first = max(peak, sum(sizes)), max(first, sizes[0])
             except psutil.NoSuchProcess:
                 pass
             time.sleep(0.25)
     if process.returncode:
         raise SystemExit(f"failed: {' '.join(command)}")
-    return {"seconds": time.monotonic() - started, "GiB": peak / 2**30}
+    seconds = time.monotonic() - started
+    return {"seconds": seconds, "GiB": peak / 2**30, "first process GiB": first / 2**30}
 
 
 def scored_cells(levels: pd.DataFrame, size: int = 1500) -> tuple[np.ndarray, np.ndarray]:

@@ -15,9 +15,10 @@ from cellarbor._engine.resources import available_cores
 from cellarbor._io.anndata.file_dataset import FileDataset
 from cellarbor._model.config import Config
 from cellarbor._model.sizes import Sizes
+from cellarbor._numerics.knn.thresholds import POINTS_IN_A_BIN, PROBES
 from cellarbor._tasks.plan import make_plan
 
-_COMPARED_WITH_A_CELL = 18 * 300
+_COMPARED_WITH_A_CELL = POINTS_IN_A_BIN * np.diff([0, *PROBES]) @ list(PROBES.values())
 _COARSE_SCALES = 12
 
 
@@ -84,6 +85,8 @@ def _needs(size: Sizes) -> dict[str, tuple[float, float]]:
         "groups": (3 * points, 0),
         "leaves": (edges, 0),
         "leaf distances": between,
+        "own genes": (2 * matrix, 0),
+        "splits": (points, 0),
         "markers": (matrix, 0),
         "disk": (points, 0),
         "ball": (edges, 0),

@@ -77,15 +77,17 @@ def _embedded(n_cells: int) -> Sizes:
 def million(bench: Bench) -> None:
     runs = {
         "cellarbor": partial(bench.ours, MILLION, EMBEDDING),
+        "cellarbor --search ivf": partial(bench.ours, MILLION, EMBEDDING | {"search": "ivf"}),
+        "cellarbor, one worker": partial(bench.ours, MILLION, EMBEDDING, cluster="cores: 1"),
         "scanpy": partial(bench.scanpy, MILLION, "X_pca"),
     }
     floors.show(bench.turns("million", runs)["cellarbor"], _embedded(1_000_000))
+    common.show("Two processes of bare work, against one", [floors.gain_of_a_second_core()])
 
 
 def counts(bench: Bench) -> None:
     runs = {
         "cellarbor": partial(bench.ours, COUNTS, {}),
-        "cellarbor --slim": partial(bench.ours, COUNTS, {}, "--slim"),
         "scanpy": partial(bench.scanpy, COUNTS, "X"),
     }
     seconds = bench.turns("counts", runs)["cellarbor"]
@@ -101,11 +103,11 @@ def hipc_flow(bench: Bench) -> None:
     bench.turns("hipc_flow", runs)
 
 
-def workers(bench: Bench) -> None:
-    run = partial(bench.ours, MILLION, EMBEDDING)
-    runs = {f"{n} workers": partial(run, cluster=f"cores: {n}") for n in (2, 1)}
-    common.show("Seconds by stage", bench.turns("workers", runs))
-    common.show("Two processes of bare work, against one", [floors.gain_of_a_second_core()])
+def small(bench: Bench) -> None:
+    for name in ("zeisel", "kang"):
+        source = bench.public(name)
+        ours, peer = partial(bench.ours, source, {}), partial(bench.scanpy, source, "X")
+        bench.turns(name, {"cellarbor": ours, "scanpy": peer})
 
 
 def ten_million(bench: Bench) -> None:
@@ -150,7 +152,7 @@ def slurm(bench: Bench) -> None:
 
 
 def main() -> None:
-    every = million, counts, hipc_flow, workers, ten_million, scoring, exact, slurm
+    every = million, counts, hipc_flow, small, ten_million, scoring, exact, slurm
     parts = {part.__name__: part for part in every}
     parser = common.parser(__doc__, list(parts))
     parser.add_argument("--turns", type=int, default=3)

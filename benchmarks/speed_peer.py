@@ -17,7 +17,11 @@ def main(source: str, output: str, rep: str) -> None:
         sc.pp.normalize_total(adata)
         sc.pp.log1p(adata)
         sc.pp.highly_variable_genes(adata, n_top_genes=2000)
-        sc.pp.pca(adata, 50)
+        adata = adata[:, adata.var["highly_variable"]].copy()
+        sc.pp.scale(adata, max_value=10)
+        # Far quicker than the default solver where cells outnumber genes, and as exact.
+        solver = "covariance_eigh" if adata.n_obs > 10 * adata.n_vars else None
+        sc.pp.pca(adata, 50, svd_solver=solver)
         rep = "X_pca"
     sc.pp.neighbors(adata, use_rep=rep, metric="cosine")
     sc.tl.leiden(adata, flavor="igraph", n_iterations=2)

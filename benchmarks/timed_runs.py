@@ -31,27 +31,29 @@ def _accuracy(source: Path, linkage: np.ndarray, leaves: np.ndarray, groups: np.
     }
 
 
+def worth(source: Path, output: Path, seconds: float) -> dict[str, Any]:
+    """The accuracy of a run, and where its time and memory went."""
+    result = FileDataset(output)
+    leaves, clades = np.asarray(result.column("hdd_leaf")), result.column("hdd_clade").array
+    found = _accuracy(source, result.uns("hdd/linkage"), leaves, clades.codes)
+    table = result.uns("hdd/stages")
+    stages = table.groupby("stage", sort=False, observed=True)["seconds"].sum().to_dict()
+    return found | {
+        "recall": result.uns("hdd/health")["recall"],
+        "stages": stages | {"start and output": seconds - sum(stages.values())},
+        "worker GiB": table["worker_peak_bytes"].max() / 2**30,
+    }
+
+
 def ours(source: Path, output: Path, settings: dict[str, Any], *flags: object) -> dict[str, Any]:
     options = [word for k, v in settings.items() for word in (f"--{k.replace('_', '-')}", v)]
     found: dict[str, Any] = measured(
         "-m", "cellarbor", "run", source, "-o", output, *options, *flags
     )
-    result = FileDataset(output)
-    leaves, clades = (
-        np.asarray(result.column("hdd_leaf")),
-        pd.Categorical(result.column("hdd_clade")),
-    )
-    found |= _accuracy(source, result.uns("hdd/linkage"), leaves, clades.codes)
-    found["recall"] = result.uns("hdd/health")["recall"]
-    table = result.uns("hdd/stages")
-    found["stages"] = table.groupby("stage", sort=False, observed=True)["seconds"].sum().to_dict()
-    found["stages"]["start and output"] = found["seconds"] - sum(found["stages"].values())
-    found["worker GiB"] = table["worker_peak_bytes"].max() / 2**30
-    found["planned worker GiB"] = (
-        make_plan(FileDataset(source), Config(**settings)).worker_bytes / 2**30
-    )
+    found |= worth(source, output, found["seconds"])
+    plan = make_plan(FileDataset(source), Config(**settings))
     remove(output)
-    return found
+    return found | {"planned worker GiB": plan.worker_bytes / 2**30}
 
 
 def scanpy(source: Path, output: Path, rep: str) -> dict[str, Any]:

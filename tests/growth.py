@@ -5,6 +5,7 @@ the caller's to lower, through `constants`.
 """
 
 import pickle
+import re
 import sys
 import tracemalloc
 from contextlib import ExitStack, contextmanager
@@ -98,7 +99,7 @@ class _Counting(Context):
     def _on_a_worker(self, label):
         self.note_driver()
         tracemalloc.reset_peak()
-        tasks = self.counts.by_label.setdefault(label, Tasks())
+        tasks = self.counts.by_label.setdefault(re.sub(r" \d+", "", label), Tasks())
         held, before = tracemalloc.get_traced_memory()[0], _bytes_read()
         yield tasks
         read = _bytes_read() - before

@@ -48,7 +48,7 @@ class Additions:
         return Additions(**merged, stale=list(dict.fromkeys([*self.stale, *later.stale])))
 
     @property
-    def _changed(self) -> list[str]:
+    def changed(self) -> list[str]:
         return [*self.stale, *(f"{g}/{name}" for g in _GROUPS for name in getattr(self, g))]
 
     def replaces(self, element: str) -> bool:
@@ -60,7 +60,7 @@ class Additions:
 
     def reaches_into(self, element: str) -> bool:
         """Whether a part of this element is added or removed."""
-        return any(other.startswith(f"{element}/") for other in self._changed)
+        return any(other.startswith(f"{element}/") for other in self.changed)
 
     def attach(self, adata: anndata.AnnData) -> None:
         # All is read first, so that a failure leaves the AnnData as it was.

@@ -31,6 +31,7 @@ from cellarbor._model import fields
 from cellarbor._model.config import Config
 from cellarbor._model.result import Result
 from cellarbor._model.selection import source_key
+from cellarbor._model.storage import holds_result
 from cellarbor._tasks.analysis import analyse
 from cellarbor._tasks.plan import Plan, make_plan
 from cellarbor._tasks.resource_check import check_disk, fit_cluster
@@ -39,8 +40,7 @@ from cellarbor._tasks.work_folders import checked_work_folder, working
 logger = logging.getLogger("cellarbor")
 
 _UNSAID = ReadOptions()
-_COPYING = "copying the counts"
-_MOST_VALUES_COPIED_AT_THE_END = 50_000_000
+_COPYING = "copying the input"
 
 
 @dataclass(frozen=True)
@@ -142,15 +142,16 @@ def _stamps(dataset: Dataset) -> list:
 
 
 def _begin_copying(context: Context, job: Job) -> Future | None:
-    """Only one process can write an h5ad, so a worker copies the counts while the run goes on."""
+    """Only one process can write an h5ad, so a worker copies the input while the run goes on."""
     request, dataset = job.request, job.dataset
-    is_large = job.plan.size.expression.values > _MOST_VALUES_COPIED_AT_THE_END
-    if not is_large or job.plan.is_spread or request.slim or type(dataset) is not FileDataset:
+    if job.plan.is_small or job.plan.is_spread or type(dataset) is not FileDataset:
+        return None
+    if holds_result(dataset, request.config.key):  # which the run replaces
         return None
     if context.folder.stat().st_dev != request.output.resolve().parent.stat().st_dev:
         return None
-    begun = context.work.stages / f"output-{fingerprint(_stamps(dataset))}" / "begun.h5"
-    return context.workers.start(_COPYING, begin_output, dataset.path, begun)
+    begun = context.work.stages / f"output-{fingerprint([_stamps(dataset), request.slim])}" / "h5ad"
+    return context.workers.start(_COPYING, begin_output, dataset.path, begun, request.slim)
 
 
 def _spreading(context: Context, job: Job) -> ParallelWriter | None:

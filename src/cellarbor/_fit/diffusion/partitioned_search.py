@@ -91,10 +91,11 @@ def begin_loading(context: Context, size: Sizes) -> list[Future]:
 
     They begin at once, while the others do the stages before the search.
     """
-    n_workers = context.workers.count()
     descends = size.is_partitioned and settle_search(size.config.search, size.cells) != "ivf"
-    is_worth_it = n_workers > 1 and size.cells <= _MOST_CELLS_OF_A_SHARED_LOAD * n_workers
-    if not (descends and is_worth_it) or any(context.work.stages.glob(f"neighbors-*/{MANIFEST}")):
+    if not descends or any(context.work.stages.glob(f"neighbors-*/{MANIFEST}")):
+        return []
+    n_workers = context.workers.count()
+    if n_workers == 1 or size.cells > _MOST_CELLS_OF_A_SHARED_LOAD * n_workers:
         return []
     start = partial(context.workers.start, "loading pynndescent", partitions.load_descent)
     return [start() for _ in range((n_workers + 1) // 2)]

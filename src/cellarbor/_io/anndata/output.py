@@ -1,6 +1,7 @@
 """Writing the output: the input's content and the additions, in blocks."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,18 +53,18 @@ def write_output(
     spreading: ParallelWriter | None = None,
     begun: Path | None = None,
 ) -> None:
-    """With `slim`, X, the layers and raw are left out. A `begun` file holds them already."""
+    """With `slim`, X, the layers and raw are left out. `begun` is from `begin_output`."""
+    if begun and any(map(dataset.has, additions.changed)):
+        begun = None
     writer = MatrixWriter(row_major, spreading)
 
-    def is_kept(element: str) -> bool:
-        is_left_out = (slim or begun) and element.split("/")[0] in EXPRESSION
-        return not (additions.replaces(element) or is_left_out)
-
+    is_kept = partial(_is_kept, additions, slim)
     with new_anndata(path, begun) as root:
         for name in (*_MAPPINGS, "layers", "varm", "varp"):  # R's readers expect them all
             mapping_at(root, name)
         if isinstance(dataset, FileDataset):
-            _copy_file(dataset, root, additions, is_kept, spreading)
+            if not begun:
+                _copy_file(dataset.path, root, additions, is_kept, spreading)
         elif isinstance(dataset, StackedDataset):
             write_joined(dataset, root, is_kept, writer)
         else:
@@ -79,14 +80,17 @@ def write_output(
             spreading.finish()
 
 
-def begin_output(source: Path, begun: Path) -> Path:
-    """Copy a file's expression, which no result changes, into the start of an h5ad."""
+def _is_kept(additions: Additions, slim: bool, element: str) -> bool:
+    return not (additions.replaces(element) or (slim and element.split("/")[0] in EXPRESSION))
+
+
+def begin_output(source: Path, begun: Path, slim: bool) -> Path:
+    """Copy a file into the start of an h5ad, before the additions are known."""
     if not begun.exists():
         begun.parent.mkdir(parents=True, exist_ok=True)
         remove_leftovers(begun)
-        with written_aside(begun) as aside, new_hdf5(aside) as root, opened(source) as old:
-            for name in filter(old.__contains__, EXPRESSION):
-                copy_element(old[name], root, name)
+        with written_aside(begun) as aside, new_hdf5(aside) as root:
+            _copy_file(source, root, nothing := Additions(), partial(_is_kept, nothing, slim), None)
     return begun
 
 
@@ -115,13 +119,13 @@ def _copy_kept(
 
 
 def _copy_file(
-    dataset: FileDataset,
+    path: Path,
     root: Any,
     additions: Additions,
     is_kept: Callable[[str], bool],
     spreading: ParallelWriter | None,
 ) -> None:
-    with opened(dataset.path) as source:
+    with opened(path) as source:
         columns = [name for name in column_names(source["obs"]) if is_kept(f"obs/{name}")]
         if is_old_table(source["obs"]):
             write_small(root, "obs", read_element(source["obs"])[columns])

@@ -13,9 +13,10 @@ from cellarbor._numerics.knn.brute_force import (
     nearest,
     two_nearest_centres,
 )
-from cellarbor._numerics.knn.thresholds import CROSSINGS_COVERED, MOST_COPIED
+from cellarbor._numerics.knn.thresholds import CANDIDATES, CROSSINGS_COVERED, MOST_COPIED
 
 _CELLS_FOR_CROSSINGS = 4000
+_MOST_CANDIDATES = 60  # pynndescent's own limit
 # Numba's default threading layer aborts the process if two threads enter it.
 _ONE_DESCENT = threading.Lock()
 
@@ -84,6 +85,7 @@ def descend(points: np.ndarray, start: Lists, effort: int, seed: int) -> Lists:
             n_neighbors=k,
             init_graph=np.array(start[0], np.int32, order="C"),
             n_iters=effort,
+            max_candidates=min(CANDIDATES * effort, k, _MOST_CANDIDATES),
             random_state=seed,
             n_jobs=1,
         ).neighbor_graph
