@@ -30,7 +30,7 @@ _watchers = []
 
 @dataclass
 class Tasks:
-    """Those of one label. All but the count are bytes."""
+    """Those of one label. All but the counts of tasks and files are bytes."""
 
     count: int = 0
     sent: int = 0
@@ -39,6 +39,7 @@ class Tasks:
     read: int = 0
     most_read: int = 0
     peak: int = 0
+    most_files: int = 0
 
 
 @dataclass
@@ -101,7 +102,9 @@ class _Counting(Context):
         tracemalloc.reset_peak()
         tasks = self.counts.by_label.setdefault(re.sub(r" \d+", "", label), Tasks())
         held, before = tracemalloc.get_traced_memory()[0], _bytes_read()
+        files = self.counts.files
         yield tasks
+        tasks.most_files = max(tasks.most_files, self.counts.files - files)
         read = _bytes_read() - before
         tasks.read, tasks.most_read = tasks.read + read, max(tasks.most_read, read)
         tasks.peak = max(tasks.peak, tracemalloc.get_traced_memory()[1] - held)

@@ -65,26 +65,29 @@ def run(adata, config, output, context):
     write_output(output, dataset, additions, slim=True, spreading=spreading)
 
 
-def growth(source, n, fan_in, folder, **options):
-    """From `n` cells to four times as many. A first run loads what is imported late."""
+def counts(source, n, fan_in, folder):
+    """Of `n` cells and of four times as many. A first run loads what is imported late."""
     caps = CAPS | {"_engine.shuffle.MOST_FILES_GATHERED": fan_in}
     works = (partial(run, *source(size), folder / f"{size}.zarr") for size in (BLOCK, n, 4 * n))
-    return what_grows(*[counted(work, BLOCK, caps) for work in works][1:], **options)
+    return [counted(work, BLOCK, caps) for work in works][1:]
 
 
 @pytest.mark.parametrize(("source", "n"), [(from_counts, 4 * BLOCK), (from_a_graph, 6 * BLOCK)])
 def test_four_times_the_cells_give_the_same_tasks(tmp_path, source, n):
-    """With a fan-in of two, every task that reads several files reads as many as it ever will.
-
-    Samples and partitions vary by chance, which the slack allows for.
-    """
-    grown = growth(source, n, 2, tmp_path, slack=1.6)
-    assert not "\n".join(line for line in grown if "in all" not in line), grown
+    """With a fan-in of two, every task that reads several files reads as many as it ever will."""
+    small, large = counts(source, n, 2, tmp_path)
+    assert large.largest_task < 1.1 * small.largest_task
+    assert large.most_read < 1.25 * small.most_read
+    # A sample or a chunk of the output may by chance reach into one more block.
+    assert [line for line in what_grows(small, large, slack=2) if "in all" not in line] == []
+    files = {label: own.most_files for label, own in small.by_label.items()}
+    more = {label: large.by_label[label].most_files - own for label, own in files.items()}
+    assert {label: n for label, n in more.items() if n > 5} == {}
 
 
 def test_four_times_the_cells_take_at_most_five_times_the_bytes_and_files(tmp_path):
     """Both sizes need two rounds in a shuffle, as do 5 million cells and 130 million."""
-    grown = growth(from_an_embedding, 8 * BLOCK, 6, tmp_path)
+    grown = what_grows(*counts(from_an_embedding, 8 * BLOCK, 6, tmp_path))
     assert [line for line in grown if "in all" in line] == []
 
 
