@@ -1,7 +1,11 @@
 import logging
+from pathlib import Path
 
 import numpy as np
 import pytest
+from dask.utils import key_split
+from distributed import get_worker
+from support import wait_until
 
 from cellarbor._engine import progress
 from cellarbor._engine.rows import RowLayout
@@ -130,3 +134,21 @@ def test_a_batch_log_gets_lines_with_the_time_left(context, monkeypatch, caplog)
     with caplog.at_level(logging.INFO, "cellarbor"):
         context.map("adding", pow, [(1, 1)] * 3)
     assert "adding: 2 of 3 blocks, about" in caplog.text
+
+
+def test_the_dashboard_names_a_task_by_its_stage(context):
+    def build(stage):
+        [key] = context.map("k-means, round 2", lambda: get_worker().get_current_task(), [()])
+        return {"shown": key_split(key)}
+
+    stage = context.stage(Step("own genes", 1, lambda size: 0), {}, build)
+    assert stage.summary["shown"] == "own_genes:_k_means,_round_2"
+
+
+def test_a_started_task_runs_beside_others(context, tmp_path):
+    flag = tmp_path / "flag"
+    started = context.workers.start("waiting", wait_until, flag.exists, 20)
+    assert context.workers.map("going on", Path.exists, [(flag,)]) == [False]
+    flag.touch()
+    assert context.workers.map("after", pow, [(2, 2), (3, 2)], [started]) == [4, 9]
+    context.workers.result("waiting", started)

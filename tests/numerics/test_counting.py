@@ -36,6 +36,17 @@ def test_stretches_give_what_numpy_does_at_once(pairs, stretch):
         kept = known[rng(0).random(len(known)) < share[first[known]]]
         assert np.array_equal(np.flatnonzero(counting.thinned(first, share, rng(0))), kept)
 
+        cells, rank = counting.numbered(first >= 0)
+        assert np.array_equal(cells, known)
+        assert np.array_equal(rank, np.where(first >= 0, np.cumsum(first >= 0) - 1, -1))
+
+        draws = rng(0).random(len(known), np.float32)
+        below = draws < share[first[known]]
+        if len(known):
+            positions, own = counting.drawn(first[known], share, rng(0))
+            assert np.array_equal(positions, np.flatnonzero(below))
+            assert np.array_equal(own, draws[below])
+
         _, at, rank = np.unique(np.column_stack([first, second]), True, True, axis=0)
         found = counting.combinations([first, second])
         assert np.array_equal(found[0], rank)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import anndata
+import h5py
 import numpy as np
 import psutil
 import pytest
@@ -15,7 +16,9 @@ from support import LEVELS, QUICK, cells, saved, some_distances, start, wait_unt
 
 from cellarbor._engine.work_folder import WorkFolder
 from cellarbor._io.anndata.file_dataset import FileDataset
+from cellarbor._io.anndata.output import write_output
 from cellarbor._model.config import Config
+from cellarbor._tasks import run as run_task
 from cellarbor._tasks.plan import make_plan
 
 SCORED = ["--levels", "level_1,level_2", "--sample-size", "200"]
@@ -177,3 +180,42 @@ def test_a_full_disk_is_named_and_the_run_goes_on_later(cli, run, tmp_path, limi
     assert WorkFolder(tmp_path / "work").last_run()["state"] == "failed"
     assert not list(tmp_path.glob("*out.h5ad*"))
     assert ("neighbors" in computed(cli(*run, *QUICK))) == (limit == 100_000)
+
+
+@pytest.mark.parametrize("flags", [[], ["--slim"], ["--key", "taken"]], ids=str)
+def test_an_input_that_a_worker_copies_gives_the_same_output(cli, tmp_path, monkeypatch, flags):
+    adata = cells(300, n_genes=40)
+    adata.layers["counts"], adata.raw, adata.uns["note"] = adata.X, adata, {"kept": 1}
+    cli(
+        "run",
+        saved(adata, tmp_path / "a.h5ad"),
+        "-o",
+        source := tmp_path / "in.h5ad",
+        *QUICK,
+        "--key",
+        "taken",
+    )
+    begun = []
+    cli("run", source, "-o", tmp_path / "late.h5ad", *QUICK, *flags)
+    monkeypatch.setattr("cellarbor._tasks.plan.MOST_CELLS_IN_PROCESS", 0)
+    monkeypatch.setattr(
+        run_task, "write_output", lambda *a, **k: begun.append(k["begun"]) or write_output(*a, **k)
+    )
+    cli("run", source, "-o", tmp_path / "early.h5ad", *QUICK, *flags)
+    assert (begun[0] is None) == ("taken" in flags)
+    early, late = (contents(tmp_path / f"{name}.h5ad") for name in ("early", "late"))
+    assert early == late
+    assert not list(tmp_path.glob("*work*"))
+
+
+def contents(path):
+    found = {}
+
+    def note(name, element):
+        values = np.asarray(element[()]).tolist() if isinstance(element, h5py.Dataset) else None
+        if "/stages/" not in name:
+            found[name] = repr((values, sorted(element.attrs.items())))
+
+    with h5py.File(path) as file:
+        file.visititems(note)
+    return found

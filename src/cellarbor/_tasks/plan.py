@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from cellarbor._analyses.scoring.stage import SCORES
 from cellarbor._engine.memory import size_in_words
 from cellarbor._engine.progress import duration
+from cellarbor._engine.shuffle import MOST_FILES_GATHERED
 from cellarbor._engine.stage import Step
 from cellarbor._errors import InputError
 from cellarbor._fit.pipeline import FITTING_STEPS
@@ -23,6 +24,7 @@ from cellarbor._tasks.session import MOST_CELLS_IN_PROCESS
 
 # A process with the libraries loaded, compiled code included, and the allocator's slack.
 _BASE_BYTES = 650 * 2**20
+_DRIVER_BYTES_A_CELL, _MORE_FOR_COUNTS, _MORE_FOR_QC = 24, 50, 40
 _COPIES_OF_THE_SPECTRUM = 3
 _MOST_VALUES_IN_PROCESS = 50_000_000
 
@@ -118,17 +120,21 @@ def make_plan(dataset: Dataset, config: Config, slim: bool = False, output: Path
     added = 8 * k + 8 * edges + 8 * min(edges, m) + 4 * config.ball_dimensions + 40
     added += 4 * width * bool(config.integrate)
     scaffolding = 1.3 * (4 * width + 16 * k + 24) if size.is_partitioned else 12 * k
+    n_blocks = -(-n // size.block)
+    if n_blocks > MOST_FILES_GATHERED:  # shuffles take two rounds, and bring neighbours' values
+        scaffolding = 2 * max(scaffolding, 20 * k, 10 * edges)
     spectrum = size.spectrum_bytes
     copied = sum(map(size_on_disk, dataset.paths))
     if slim:
         copied = min(copied, n * (100 + 4 * width * len(dataset.keys("obsm"))))
-    n_blocks = -(-n // size.block)
+    has_counts = size.expression.columns > 0
+    a_cell = _DRIVER_BYTES_A_CELL + _MORE_FOR_COUNTS * has_counts + _MORE_FOR_QC * config.qc
     return Plan(
         size=size,
         stage_bytes={step.name: _BASE_BYTES + step.memory(size) for step in steps},
         remedies={step.name: step.remedy for step in steps if step.remedy},
         driver_bytes=_BASE_BYTES
-        + 110 * n
+        + a_cell * n
         + _COPIES_OF_THE_SPECTRUM * spectrum
         + 40 * size.block * edges
         + 600 * m * width,

@@ -38,3 +38,9 @@ def test_genes_are_taken_in_any_order_and_more_than_once(block, genes):
     for some in (np.array(genes), np.unique(genes)):
         found = expression_rows.of_genes(block, some)
         np.testing.assert_array_equal(found.toarray(), block.toarray()[:, some])
+
+
+@given(blocks(), st.integers(0, 70))
+def test_a_product_with_axes_is_scipys(block, n_axes):
+    axes = np.random.default_rng(0).standard_normal((12, n_axes))
+    np.testing.assert_allclose(expression_rows.times(block, axes), block @ axes, atol=1e-12)

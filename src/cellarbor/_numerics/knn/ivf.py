@@ -22,7 +22,7 @@ from cellarbor._numerics.knn.brute_force import (
     nearest_centre,
     products,
 )
-from cellarbor._numerics.knn.thresholds import POINTS_FOR_THE_PROBES, POINTS_IN_A_BIN, PROBES
+from cellarbor._numerics.knn.thresholds import POINTS_FOR_THE_BINS, POINTS_IN_A_BIN, PROBES
 from cellarbor._numerics.knn.top_k import TopK
 
 _THINNING_FOR_CENTRES = 4
@@ -41,8 +41,8 @@ class InvertedFile:
     """Where the bins part in `members`."""
 
     @classmethod
-    def of(cls, points: np.ndarray, seed: int) -> Self:
-        n_bins = max(len(points) // POINTS_IN_A_BIN, 1)
+    def of(cls, points: np.ndarray, seed: int, times_larger: float = 1) -> Self:
+        n_bins = max(int(len(points) / (times_larger * POINTS_IN_A_BIN)), 1)
         centres = kmeans(points[::_THINNING_FOR_CENTRES], n_bins, seed, rounds=4)
         bins, distance = nearest_centre(points, centres)
         sizes = np.bincount(bins, minlength=len(centres))
@@ -191,9 +191,8 @@ def ivf_neighbors(points: np.ndarray, k: int, effort: int, seed: int) -> tuple[n
 
     In that order near points follow one another, and so stay in the processor's cache.
     """
-    file = InvertedFile.of(points, seed)
+    file = InvertedFile.of(points, seed, np.sqrt(max(len(points) / POINTS_FOR_THE_BINS, 1)))
     in_order = replace(file, members=np.arange(len(points), dtype=np.int32))
     points = points.take(file.members, axis=0)
-    more = np.sqrt(max(len(points) / POINTS_FOR_THE_PROBES, 1))
-    _add_reversed(*(lists := in_order.search(points, points, k, effort * more)))
+    _add_reversed(*(lists := in_order.search(points, points, k, effort)))
     return file.members, lists
