@@ -1,6 +1,6 @@
 """From each group's test to the tables of one comparison, with the responses placed on the tree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,13 @@ from cellarbor._analyses.de.deseq import MEASURES
 from cellarbor._analyses.de.results import sure_size
 from cellarbor._engine.parts import Arrays
 from cellarbor._numerics.de import placement
-from cellarbor._numerics.de.evidence import Evidence, fair_clades, lowest_clades, q_of_genes
+from cellarbor._numerics.de.evidence import (
+    Evidence,
+    fair_clades,
+    lowest_clades,
+    q_in_clades,
+    q_of_genes,
+)
 from cellarbor._numerics.linear_models import Design
 
 
@@ -68,6 +74,9 @@ def tables_of(
         counts[:, genes],
         counts.sum(axis=1),
     )
+    p = by_clade("p", slice(None))
+    p[:, genes] = np.maximum(evidence.p, evidence.p_of_parts)
+    evidence = replace(evidence, passes=q_in_clades(p)[:, genes] <= fdr)
     placed = placement.place_responses(evidence)
     shared_in, is_mixture = np.full(counts.shape, -1, np.int32), np.zeros(counts.shape, bool)
     is_mixture[:, genes] = evidence.is_mixture
@@ -77,7 +86,7 @@ def tables_of(
     table = pd.DataFrame({"group": group, "gene": gene, **measures})
     responses = _responses(evidence, placed, ids).assign(gene=lambda found: genes[found["gene"]])
     responses = responses.merge(table.drop(columns="mean_count"))
-    responses["q_of_gene"] = q_of_genes(by_clade("p", slice(None)))[responses["gene"]]
+    responses["q_of_gene"] = q_of_genes(p)[responses["gene"]]
     responses = responses.iloc[np.lexsort((-sure_size(responses), responses["group"]))]
     table["shared_in"] = np.append(ids, np.nan)[shared_in[group, gene]]
     passes, is_up = measures["q"] <= fdr, measures["log2_fold_change"] > 0

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtr
 from scipy.stats import false_discovery_control
 
 from cellarbor._numerics.abundance.levels import broadest, summed_up
@@ -43,6 +44,14 @@ def lowest_clades(parent: np.ndarray, sizes: np.ndarray, is_fair: np.ndarray) ->
         if clade:
             covered[parent[clade]] += covered[clade]
     return broadest(parent, is_whole)
+
+
+def q_in_clades(p: np.ndarray) -> np.ndarray:
+    """Benjamini and Hochberg's rule, over the genes that were tested in each."""
+    q = np.full(p.shape, np.nan)
+    for own, found in zip(p, q, strict=True):
+        found[np.isfinite(own)] = false_discovery_control(own[np.isfinite(own)])
+    return q
 
 
 def q_of_genes(p: np.ndarray) -> np.ndarray:
@@ -111,6 +120,18 @@ class Evidence:
         total, shown, variance = (summed_up(self.parent, values) for values in terms)
         most = np.sign(self.change) * shown + np.sqrt(variance)
         return most < thresholds.LEAST_SHOWN_BY_PARTS * np.abs(self.change) * total
+
+    @property
+    def p_of_parts(self) -> np.ndarray:
+        """Of the witnesses' mean change, in the clade's direction; 0 below them.
+
+        A change of shares can make a clade's own p as small as it likes, but not this.
+        """
+        weight = np.nan_to_num(self.is_witness / self.error**2)
+        terms = weight, weight * np.nan_to_num(self.change)
+        precision, total = (summed_up(self.parent, values) for values in terms)
+        z = np.sign(self.change) * total / np.sqrt(np.maximum(precision, 1e-9))
+        return np.where(precision > 0, np.minimum(2 * ndtr(-z), 1), 0)
 
     def is_silent(self, counts: np.ndarray, library: np.ndarray, level: np.ndarray) -> np.ndarray:
         # Three more is the upper 95% limit of a count of none.
