@@ -187,5 +187,4 @@ def atlases(on_workers, tmp_path_factory):
 def test_no_task_grows_with_the_atlas(atlases, work):
     runs = [atlases[0], *atlases]  # the first pays for imports
     _, small, large = (counted(partial(work, path=path), BLOCK, CAPS) for path in runs)
-    # The markers are a stage of the run, and are not held here.
-    assert not [fault for fault in what_grows(small, large) if "ranking genes" not in fault]
+    assert not what_grows(small, large)

@@ -80,6 +80,17 @@ def test_a_change_that_no_part_shows_is_one_of_their_mixture():
     np.testing.assert_array_equal(evidence.is_mixture[:, 0], ~IS_TIP)
 
 
+def test_a_broad_clades_p_is_no_smaller_than_its_parts_allow():
+    evidence = evidence_of([{}, {"": 1}], noise=0.3, mixed=1.0)
+    assert (evidence.p[0] < 1e-9).all()
+    tips = evidence.change[IS_TIP]
+    expected = np.minimum(2 * norm.sf(tips.mean(axis=0) * np.sqrt(len(tips)) / 0.3), 1)
+    np.testing.assert_allclose(evidence.p_of_parts[0], expected)
+    assert expected[0] > 0.05
+    assert expected[1] < 1e-9
+    np.testing.assert_allclose(evidence.p_of_parts[IS_TIP], evidence.p[IS_TIP])
+
+
 def test_many_shared_responses_do_not_draw_a_few_others_to_the_root():
     placed = placement.place_responses(evidence_of([{"": 1}] * 500 + [{"0": 1}] * 50, noise=0.3))
     assert placed[0, :500].mean() > 0.9
