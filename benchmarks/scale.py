@@ -69,6 +69,7 @@ def main() -> None:
             measure = partial(_measured, n, Path(folder))
             found[n] = common.remembered(options.results / "scale", str(n), measure)
     common.show("Seconds by stage", {n: own.pop("stages") for n, own in found.items()})
+    common.show("The driver's MiB", {n: own.pop("driver MiB") for n, own in found.items()})
     common.show("Runs", table := pd.DataFrame(found))
     small, large = (table[n] for n in sizes)
     more = (large["first process GiB"] - small["first process GiB"]) * 2**30

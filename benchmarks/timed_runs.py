@@ -41,6 +41,9 @@ def worth(source: Path, output: Path, seconds: float) -> dict[str, Any]:
     return found | {
         "recall": result.uns("hdd/health")["recall"],
         "stages": stages | {"start and output": seconds - sum(stages.values())},
+        "driver MiB": (
+            table.groupby("stage", sort=False, observed=True)["driver_peak_bytes"].max() / 2**20
+        ).to_dict(),
         "worker GiB": table["worker_peak_bytes"].max() / 2**30,
     }
 

@@ -30,6 +30,7 @@ CAPS = {
     "_fit.embedding.integration._MOST_SAMPLED_CELLS": 1000,
     "_io.anndata.parallel_zarr.ENTRIES_IN_A_CHUNK": 8 * BLOCK,
     "_io.anndata.writing._BYTES_IN_A_ZARR_CHUNK": 32 * BLOCK,
+    "_io.matrix._VALUES_IN_A_LONG_READ": 1,
     "_io.matrix._VALUES_READ_AT_ONCE": 1,
     "_numerics.counting.STRETCH": BLOCK,
     "_numerics.disk.tsne.MOST_ANCHORS": 32,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cellarbor._engine.context import Context
 from cellarbor._io.blocks import block_rows_for
-from cellarbor._io.matrix import Matrix, rows_read_at_once, spans, stack
+from cellarbor._io.matrix import Matrix, rows_of_a_long_read, spans, stack
 from cellarbor._numerics.counting import (
     sizes_of,
     thinned,
@@ -28,7 +28,9 @@ def _rows_at(read: Callable[[], Any], offsets: np.ndarray) -> Any:
 def fetch(context: Context, matrix: Matrix, positions: np.ndarray, wide: bool = False) -> Any:
     """Rows in the order asked for. A `wide` matrix, such as X, is read in smaller pieces."""
     distinct, inverse = np.unique(positions, return_inverse=True)
-    size = rows_read_at_once(matrix.shape[1]) if wide else block_rows_for(matrix.shape[0])
+    size = block_rows_for(matrix.shape[0])
+    if wide:
+        size = min(rows_of_a_long_read(matrix.shape[1]), size)
     tasks = [(matrix.defer(span), offsets) for span, offsets in spans(distinct, size)]
     rows = stack(context.map("sampling", _rows_at, tasks))
     return rows if np.array_equal(distinct, positions) else rows[inverse]

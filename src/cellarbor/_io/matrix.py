@@ -16,6 +16,7 @@ Block: TypeAlias = np.ndarray | sp.csr_matrix
 Readers = list[Callable[[], Block]]
 
 _VALUES_READ_AT_ONCE = 100_000_000
+_VALUES_IN_A_LONG_READ = 2**23
 
 
 class Matrix(Protocol):
@@ -40,6 +41,11 @@ class ReadByWorkers:
 def rows_read_at_once(n_columns: int) -> int:
     """Bounds a block even if it is dense. It does not depend on how the matrix is stored."""
     return int(np.clip(_VALUES_READ_AT_ONCE // max(n_columns, 1), 256, 16_384))
+
+
+def rows_of_a_long_read(n_columns: int) -> int:
+    """For light work on a narrow matrix. Its chunks are long, and each read decodes whole ones."""
+    return max(rows_read_at_once(n_columns), _VALUES_IN_A_LONG_READ // max(n_columns, 1))
 
 
 def split_rows(rows: slice, size: int) -> list[slice]:
@@ -183,6 +189,10 @@ def _rows_of_nodes(by_node: Any, nodes: np.ndarray) -> Any:
 def readers(matrix: Matrix, rows: slice) -> Readers:
     """A block of rows in pieces that are small enough to read at once."""
     return [matrix.defer(piece) for piece in split_rows(rows, rows_read_at_once(matrix.shape[1]))]
+
+
+def long_readers(matrix: Matrix, rows: slice) -> Readers:
+    return [matrix.defer(piece) for piece in split_rows(rows, rows_of_a_long_read(matrix.shape[1]))]
 
 
 def with_labels(pieces: Readers, labels: np.ndarray) -> Iterator[tuple[Block, np.ndarray]]:

@@ -19,7 +19,7 @@ from cellarbor._engine.sparse_rows import ROWS, gather_rows, scatter_rows
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import Expression, Groups, Nodes, OwnPoints, Points
 from cellarbor._io.blocks import block_rows_for, row_blocks
-from cellarbor._io.matrix import Readers, dense, readers, with_labels
+from cellarbor._io.matrix import Readers, dense, long_readers, readers, with_labels
 from cellarbor._model.batches import Batches
 from cellarbor._model.config import MOST_CLADES
 from cellarbor._model.sizes import Sizes, Work
@@ -181,7 +181,7 @@ def _programmes(
 ) -> sp.csr_matrix:
     """Programmes × all genes, in log values."""
     group, count = points.nodes.by_cell(groups.of_node).astype(np.int16), len(groups.ends)
-    tasks = [(readers(points.plain, r), group[r], count) for r in row_blocks(len(group))]
+    tasks = [(long_readers(points.plain, r), group[r], count) for r in row_blocks(len(group))]
     sizes = sizes_of(group, count)
     sums = stage.compute_parts("summing groups", _group_sums, tasks)
     means = summed(stage, "group sums", sums, ["sums"]).read(0)["sums"] / sizes[:, None]

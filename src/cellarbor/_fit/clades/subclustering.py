@@ -18,7 +18,7 @@ from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import DepthCovariate, Groups, Islands, Landmarks, Points, Transitions
 from cellarbor._io.blocks import row_blocks
 from cellarbor._io.fingerprints import array_key
-from cellarbor._io.matrix import Readers, dense, readers, with_labels
+from cellarbor._io.matrix import Readers, dense, long_readers, with_labels
 from cellarbor._model.config import MOST_CLADES
 from cellarbor._model.metric import searchable
 from cellarbor._model.sizes import Sizes, Work, sample_cap
@@ -173,7 +173,10 @@ class _Rounds:
         for rows in row_blocks(self.points.plain.shape[0]):
             at = slice(*np.searchsorted(cells, [rows.start, rows.stop]))
             labels = {"node": nodes[at], "group": self.group[nodes[at]]}
-            source = readers(self.points.plain, rows), self.drift and self.drift.array.defer(rows)
+            source = (
+                long_readers(self.points.plain, rows),
+                self.drift and self.drift.array.defer(rows),
+            )
             if len(cells[at]):
                 tasks.append((*source, cells[at] - rows.start, labels, task[labels["group"]]))
         return shuffle(self.stage, label, _sampled, tasks, task.max() + 1, _SAMPLED)
@@ -182,7 +185,7 @@ class _Rounds:
         nodes, plain = self.points.nodes, self.points.plain
         by_cell = nodes.by_cell(self.group).astype(self.group.dtype, copy=False)
         tasks = [
-            (readers(plain, rows), by_cell[rows], assigners, self.points.metric)
+            (long_readers(plain, rows), by_cell[rows], assigners, self.points.metric)
             for rows in row_blocks(len(by_cell))
         ]
         parts = self.stage.compute_parts(label, _assigned, tasks)

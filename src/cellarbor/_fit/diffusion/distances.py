@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._engine.context import Context
-from cellarbor._engine.parts import Arrays
+from cellarbor._engine.parts import Arrays, Parts, pack_sparse, read_sparse
 from cellarbor._engine.placing import placed_diffusion
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import Distances
@@ -25,14 +25,17 @@ DISTANCES = Step(
 LEAF_DISTANCES = replace(DISTANCES, name="leaf distances")
 
 
-def _at_scale(scale: Scale, starts: sp.csr_matrix) -> Arrays:
+def _at_scale(scale: Scale, stored: Parts) -> Arrays:
+    starts = read_sparse(stored, 0)
     states = CellState(np.arange(starts.shape[0]), starts)
     return {"distances": distances([scale], states, states).astype(np.float32)}
 
 
 def _between(context: Context, step: Step, model: Model, starts: sp.csr_matrix) -> Distances:
     def build(stage: Stage) -> dict:
-        tasks = [(scale, starts) for scale in placed_diffusion(context, model).coarse_scales]
+        (stored := stage.create_parts("starts", 1)).write(0, pack_sparse(starts))
+        stage.drop_when_committed("starts")
+        tasks = [(scale, stored) for scale in placed_diffusion(context, model).coarse_scales]
         stage.compute_parts("measuring", _at_scale, tasks)
         return {}
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from cellarbor._engine.context import Context
 from cellarbor._engine.parts import Arrays, scatter
-from cellarbor._engine.rows import RowArray, RowLayout
+from cellarbor._engine.rows import RowLayout
 from cellarbor._engine.shuffle import Bucket, shuffle
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.values import Components, Integrated, Nodes, Points, Source
 from cellarbor._io.blocks import row_blocks
 from cellarbor._io.fingerprints import array_key
-from cellarbor._io.matrix import Block, Matrix, Readers, readers, rows_read_at_once, spans
+from cellarbor._io.matrix import Block, Matrix, Readers, long_readers, rows_of_a_long_read, spans
 from cellarbor._model import fields
 from cellarbor._model.config import Config
 from cellarbor._model.metric import searchable, settle_metric
@@ -69,7 +69,7 @@ def _distinct(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Number the distinct kept rows by first appearance."""
     blocks = row_blocks(len(keep))
-    tasks = [(readers(matrix, r), r.start, keep[r], metric, len(blocks)) for r in blocks]
+    tasks = [(long_readers(matrix, r), r.start, keep[r], metric, len(blocks)) for r in blocks]
     hashed = shuffle(stage, "hashing cells", _hashed, tasks, len(blocks), _HASHED)
     repeats = stage.compute_parts("finding duplicates", _repeats, [(own,) for own in hashed])
     stage.drop_when_committed("finding duplicates")
@@ -135,7 +135,7 @@ def _node_stage(
         require_enough(len(first_cell), "distinct cells that are not all zero")
         stage.put("node_of_cell", node_of_cell)
         stage.put("first_cell", first_cell)
-        size = matrix.block_rows if isinstance(matrix, RowArray) else rows_read_at_once(width)
+        size = rows_of_a_long_read(width)
         stage.fill(
             "storing points",
             _node_rows,

@@ -24,7 +24,7 @@ from cellarbor._io.blocks import row_blocks
 from cellarbor._io.dataset import Dataset
 from cellarbor._io.fingerprints import fingerprint
 from cellarbor._io.joining.stacked_dataset import StackedDataset
-from cellarbor._io.matrix import Block, Converted, Matrix, Readers, canonical, readers
+from cellarbor._io.matrix import Block, Converted, Matrix, Readers, canonical, long_readers, readers
 from cellarbor._model.config import Config
 from cellarbor._model.selection import chosen_cells, source_key
 from cellarbor._model.sizes import Work
@@ -123,8 +123,9 @@ def survey(
     by_block = np.split(sampled, np.searchsorted(sampled, [rows.start for rows in blocks[1:]]))
     mito = np.bincount(mito_genes, minlength=matrix.shape[1] * bool(len(mito_genes))).astype("f")
     kind = key.startswith("obsm/"), chosen is not None
+    pieces = long_readers if key.startswith("obsm/") else readers
     tasks = [
-        (readers(matrix, rows), *kind, edges - rows.start, own - rows.start, mito)
+        (pieces(matrix, rows), *kind, edges - rows.start, own - rows.start, mito)
         for rows, own in zip(blocks, by_block, strict=True)
     ]
     with context.timed(INPUT.name):
