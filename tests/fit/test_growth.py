@@ -82,7 +82,11 @@ def test_four_times_the_cells_give_the_same_tasks(tmp_path, source, n):
     # A sample or a chunk of the output may by chance reach into one more block.
     assert [line for line in what_grows(small, large, slack=2) if "in all" not in line] == []
     files = {label: own.most_files for label, own in small.by_label.items()}
-    more = {label: large.by_label[label].most_files - own for label, own in files.items()}
+    more = {
+        label: own.most_files - files[label]
+        for label, own in large.by_label.items()
+        if label in files
+    }
     assert {label: n for label, n in more.items() if n > 5} == {}
 
 

@@ -53,6 +53,8 @@ class Plan:
     remedies: dict[str, str]
     driver_bytes: int
     work_bytes: int
+    passing_bytes: int
+    """Those of the work folder that are free again before the output is written."""
     output_bytes: int
     n_files: int
     is_small: bool
@@ -122,7 +124,7 @@ def make_plan(dataset: Dataset, config: Config, slim: bool = False, output: Path
     scaffolding = 1.3 * (4 * width + 16 * k + 24) if size.is_partitioned else 12 * k
     n_blocks = -(-n // size.block)
     if n_blocks > MOST_FILES_GATHERED:  # shuffles take two rounds, and bring neighbours' values
-        scaffolding = 2 * max(scaffolding, 20 * k, 10 * edges)
+        scaffolding = max(scaffolding, 28 * edges)
     spectrum = size.spectrum_bytes
     copied = sum(map(size_on_disk, dataset.paths))
     if slim:
@@ -145,6 +147,7 @@ def make_plan(dataset: Dataset, config: Config, slim: bool = False, output: Path
         + _parsed_bytes(matrix)
         + 8 * size.expression.values * config.qc  # in case the samples must be sorted
         + 4 * size.most_scales * (m * m + size.leaves**2),
+        passing_bytes=int(n * max(scaffolding - 8 * edges, 0)),
         output_bytes=copied + n * (added + 4 * width * size.is_expression) + spectrum,
         n_files=200 + 16 * n_blocks + (6 * -(-n // size.partition) if size.is_partitioned else 0),
         is_small=n <= MOST_CELLS_IN_PROCESS and size.values <= _MOST_VALUES_IN_PROCESS,

@@ -47,7 +47,9 @@ def check_disk(plan: Plan, work: Path, output: Path) -> None:
     ):
         folder = _existing(place)
         before = needs.get(folder.stat().st_dev, (folder, 0))[1]
-        needs[folder.stat().st_dev] = folder, before + max(size, 0)
+        # An h5ad is begun early, and so needs its room all the time.
+        freed = min(plan.passing_bytes, before) if plan.is_spread else 0
+        needs[folder.stat().st_dev] = folder, before + max(size - freed, 0)
     for folder, size in needs.values():
         if size > (free := shutil.disk_usage(folder).free):
             raise InputError(
