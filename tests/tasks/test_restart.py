@@ -83,8 +83,8 @@ def test_the_driver_killed_in_each_stage_ends_as_an_unbroken_run(cli, tmp_path):
     cli("run", *options, "-o", tmp_path / "unbroken.h5ad")
     words = ["run", *options, "-o", tmp_path / "out.h5ad", "--workdir", tmp_path / "work"]
     stages = ["genes", "axes", "pca", "points", "neighbors", "graph", "landmarks", "steps"]
-    stages += ["operator", "distances", "groups", "leaves", "leaf distances", "tree", "markers"]
-    stages += ["disk", "ball", "scores", "output"]
+    stages += ["operator", "distances", "groups", "leaves", "leaf distances", "tree", "disk"]
+    stages += ["markers", "ball", "scores", "output"]
     command = [sys.executable, "-c", KILLER, *map(str, words)]
     killed = subprocess.run(
         command, env=os.environ | {"STAGES": ",".join(stages)}, capture_output=True, text=True

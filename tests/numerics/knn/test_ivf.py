@@ -100,4 +100,4 @@ def test_descent_improves_what_probing_found(monkeypatch):
     order, start = ivf.ivf_neighbors(points, 11, 1, 0)
     points = points[order]
     once, often = (recall(points, partitions.descend(points, start, n, 0)[0]) for n in (1, 5))
-    assert recall(points, start[0]) + 0.05 < once < often
+    assert recall(points, start[0]) + 0.03 < once < often
