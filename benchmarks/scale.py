@@ -1,12 +1,12 @@
 """A million cells and thirty million, each with --integrate over 300 batches, from zarr to zarr.
 
-Thirty million need about 65 GB of disk, in the folder for temporary files. Run nothing else.
+Thirty million need 85 GB of disk, in the folder for temporary files. Run nothing else.
 """
 
 import json
-import tempfile
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -47,8 +47,8 @@ def _write_atlas(n: int, path: Path) -> None:
         write_rows(mapping_at(root, "obsm"), "X_pca", (n, 50), shifted)
 
 
-def _measured(n: int, folder: Path) -> dict:
-    _write_atlas(n, source := folder / "input.zarr")
+def _measured(n: int, inputs: Path, folder: Path) -> dict:
+    _write_atlas(n, source := inputs / "input.zarr")
     output, record = folder / "output.zarr", folder / "counted.json"
     options = "-o", output, "--rep", "X_pca", "--integrate", "batch"
     found = common.measured("-m", "benchmarks.counted_run", record, source, *options)
@@ -62,11 +62,12 @@ def _measured(n: int, folder: Path) -> dict:
 def main() -> None:
     parser = common.parser(__doc__, ["scale"])
     parser.add_argument("--cells", type=int, default=30_000_000)
+    parser.add_argument("--inputs", type=Path, help="another place for the input, of 6 GB")
     options = parser.parse_args()
     sizes, found = (1_000_000, options.cells), {}
-    with tempfile.TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, TemporaryDirectory(dir=options.inputs) as inputs:
         for n in sizes:
-            measure = partial(_measured, n, Path(folder))
+            measure = partial(_measured, n, Path(inputs), Path(folder))
             found[n] = common.remembered(options.results / "scale", str(n), measure)
     common.show("Seconds by stage", {n: own.pop("stages") for n, own in found.items()})
     common.show("The driver's MiB", {n: own.pop("driver MiB") for n, own in found.items()})
