@@ -11,7 +11,9 @@ from tempfile import TemporaryDirectory
 import anndata
 import click
 import numpy as np
-from support import cells
+import scipy.sparse as sp
+from dirty_samples import dirty
+from support import cells, subtyped_counts
 
 import cellarbor as ca
 from cellarbor._model.fields import FORMAT_VERSION
@@ -21,6 +23,7 @@ from cellarbor.cli.main import main
 SETTINGS = ["--n-genes", "30", "--n-pcs", "8", "--n-landmarks", "12", "--n-neighbors", "5"]
 LEVELS = ["level_1", "level_2"]
 OUTPUTS = ["atlas.h5ad", "slim.zarr", "exact.h5ad", "mapped.h5ad"]
+OUTPUTS += ["edited.h5ad", "clean.h5ad", "dirty.h5ad", "subtypes.h5ad"]
 _MODULES = ["", ".tl", ".pl", ".get", ".exact", ".geometry", ".kernels", ".learn"]
 
 
@@ -84,6 +87,11 @@ def _inputs():
     query = adata[500:].copy()
     query.obs["sample"] = "later"
     query.write_h5ad("query.h5ad")
+    dirty(doublets=0.25, dying=0.1, empty=0.1).write_h5ad("droplets.h5ad")
+    adata = subtyped_counts(1300)
+    adata.X = sp.csr_matrix(adata.X)
+    adata[:1200].copy().write_h5ad("subtyped.h5ad")
+    adata[1200:].copy().write_h5ad("later.h5ad", compression="gzip")
 
 
 def _outputs():
@@ -96,9 +104,25 @@ def _outputs():
     ca.tl.type_tree(atlas, LEVELS, n_replicates=10)
     ca.tl.audit(atlas, "level_2", levels=LEVELS)
     ca.tl.abundance(atlas, sample="sample", condition="condition")
+    ca.tl.de(atlas, sample="sample", condition="condition")
     ca.tl.classify(atlas, "level_2", max_train=60, save_model="model.npz")
     atlas.write_h5ad("atlas.h5ad")
     _command("map query.h5ad --onto atlas.h5ad -o mapped.h5ad --label level_2 --slim")
+    few = "--slim", "--n-pcs", "10", "--n-landmarks", "24", "--n-neighbors", "5"
+    _command("run droplets.h5ad -o clean.h5ad --qc", *few)
+    _command("run droplets.h5ad -o dirty.h5ad", *few)
+    _command("run subtyped.h5ad -o subtypes.h5ad --n-genes 100", *few, "--n-pcs", "3")
+
+
+def _edited():
+    adata = anndata.read_h5ad("run.h5ad")
+    ca.tl.merge_clades(adata, ["C1"], name="first", term="CL:0000084")
+    ca.tl.hdd(adata, within="first", key_added="fine", n_genes=30, n_pcs=8, n_landmarks=12)
+    ca.tl.graft_clade(adata, branch_key="fine")
+    ca.tl.split_clade(adata, "C2", by="condition")
+    ca.tl.rename_clades(adata, {"C2": {"name": "second", "colour": "teal"}})
+    adata.write_h5ad("grafted.h5ad")
+    _command("export grafted.h5ad -o edited.h5ad --what levels")
 
 
 def _one_entry_a_line(content):
@@ -113,7 +137,7 @@ def _keep_in(folder):
     folder.mkdir()
     for name, content in found.items():
         (folder / f"{name}.json").write_text(_one_entry_a_line(content), encoding="utf-8")
-    for name in "counts.h5ad", "query.h5ad", "model.npz", *OUTPUTS:
+    for name in "counts.h5ad", "query.h5ad", "later.h5ad", "model.npz", *OUTPUTS:
         if name.endswith(".zarr"):
             shutil.make_archive(folder / name, "zip", name)
         else:
@@ -129,4 +153,5 @@ if __name__ == "__main__":
     with TemporaryDirectory() as scratch, chdir(scratch):
         _inputs()
         _outputs()
+        _edited()
         _keep_in(folder)

@@ -17,9 +17,7 @@ from cellarbor._model.quality import USUAL_SAMPLE_COLUMN, clade_figures, poor_cl
 from cellarbor._model.result import Result, top_genes
 from cellarbor._model.storage import model_fields
 from cellarbor._model.tree import MAIN_BRANCHES
-from cellarbor._numerics.counting import (
-    sizes_of,
-)
+from cellarbor._numerics.counting import sizes_of
 
 logger = logging.getLogger("cellarbor")
 

@@ -16,9 +16,7 @@ from cellarbor._io.matrix import Block, Matrix, Readers, dense, readers
 from cellarbor._model import fields
 from cellarbor._model.metric import searchable, settle_metric
 from cellarbor._model.result import Result
-from cellarbor._numerics.counting import (
-    sizes_of,
-)
+from cellarbor._numerics.counting import sizes_of
 
 _SUMS_HELD = 128
 

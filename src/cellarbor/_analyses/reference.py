@@ -22,10 +22,7 @@ from cellarbor._model import fields
 from cellarbor._model.config import ReferenceConfig
 from cellarbor._model.result import Result
 from cellarbor._model.storage import result_keys
-from cellarbor._numerics.counting import (
-    code_type,
-    combinations,
-)
+from cellarbor._numerics.counting import code_type, combinations
 from cellarbor._numerics.metrics.scoring import Level, Truth
 
 logger = logging.getLogger("cellarbor")

@@ -8,9 +8,7 @@ from cellarbor._analyses.naming.pipeline import OWN_MARKERS, stored_names
 from cellarbor._model import fields
 from cellarbor._model.clades import Clades
 from cellarbor._model.result import Result
-from cellarbor._numerics.counting import (
-    recoded,
-)
+from cellarbor._numerics.counting import recoded
 
 _MARKERS_LISTED = 10
 

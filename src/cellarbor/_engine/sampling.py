@@ -9,10 +9,7 @@ import pandas as pd
 from cellarbor._engine.context import Context
 from cellarbor._io.blocks import block_rows_for
 from cellarbor._io.matrix import Matrix, rows_of_a_long_read, spans, stack
-from cellarbor._numerics.counting import (
-    sizes_of,
-    thinned,
-)
+from cellarbor._numerics.counting import sizes_of, thinned
 
 _MOST_CELLS_RANKED = 2**22
 

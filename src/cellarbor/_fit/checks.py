@@ -9,11 +9,7 @@ from cellarbor._io.features import require_names
 from cellarbor._io.joining.stacked_dataset import StackedDataset
 from cellarbor._model.batches import check_batches
 from cellarbor._model.config import Config
-from cellarbor._model.selection import (
-    chosen_cells,
-    require_enough,
-    source_key,
-)
+from cellarbor._model.selection import chosen_cells, require_enough, source_key
 from cellarbor._model.storage import check_key_is_ours
 from cellarbor._numerics.diffusion import paper
 

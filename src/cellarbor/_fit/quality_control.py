@@ -21,11 +21,7 @@ from cellarbor._fit.quality.findings import (
     suspected_reasons,
     warn_of_raw_matrices,
 )
-from cellarbor._fit.quality.screening import (
-    MOST_CELLS_IN_A_LANE,
-    Screening,
-    screen_samples,
-)
+from cellarbor._fit.quality.screening import MOST_CELLS_IN_A_LANE, Screening, screen_samples
 from cellarbor._fit.values import Expression, Source
 from cellarbor._io.additions import Additions
 from cellarbor._io.columns import as_stored
@@ -38,10 +34,7 @@ from cellarbor._model.config import QC_LIMITS, Config, limits_by_sample
 from cellarbor._model.profiles import Profiles
 from cellarbor._model.quality import ONE_SAMPLE, samples_of, some_names
 from cellarbor._model.selection import FEWEST_CELLS, source_key
-from cellarbor._numerics.counting import (
-    sample_of,
-    sizes_of,
-)
+from cellarbor._numerics.counting import sample_of, sizes_of
 from cellarbor._numerics.quality import thresholds
 from cellarbor._numerics.quality.screening import PASS, REASONS
 

@@ -10,9 +10,7 @@ import pandas as pd
 
 from cellarbor._errors import InputError
 from cellarbor._io.matrix import HeldMatrix, Matrix
-from cellarbor._numerics.counting import (
-    stretches,
-)
+from cellarbor._numerics.counting import stretches
 
 _NAMES_LISTED = 40
 

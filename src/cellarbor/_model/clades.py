@@ -10,10 +10,7 @@ import pandas as pd
 
 from cellarbor._errors import InputError
 from cellarbor._io.fingerprints import array_key, fingerprint
-from cellarbor._numerics.counting import (
-    recoded,
-    sizes_of,
-)
+from cellarbor._numerics.counting import recoded, sizes_of
 
 ROOT = "C"
 """A clade's two parts add a digit to its ID: 1 for the larger, 2 for the smaller."""

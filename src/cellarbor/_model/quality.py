@@ -14,11 +14,7 @@ from cellarbor._model.clades import Clades
 from cellarbor._model.config import Config
 from cellarbor._model.result import Result
 from cellarbor._model.selection import MOST_BATCHES, batch_column
-from cellarbor._numerics.counting import (
-    by_code,
-    cross_counts,
-    recoded,
-)
+from cellarbor._numerics.counting import by_code, cross_counts, recoded
 
 ONE_SAMPLE = "all"
 POOR_CLADES = {"empty droplet": "empty droplets", "dying": "dying cells", "doublet": "doublets"}

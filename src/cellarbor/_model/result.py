@@ -19,11 +19,7 @@ from cellarbor._model.fields import Field
 from cellarbor._model.model import Model
 from cellarbor._model.storage import format_version, read_model
 from cellarbor._model.tree import Tree
-from cellarbor._numerics.counting import (
-    code_type,
-    is_first,
-    stretches,
-)
+from cellarbor._numerics.counting import code_type, is_first, stretches
 from cellarbor._numerics.diffusion.scales import CellState
 
 logger = logging.getLogger("cellarbor")

@@ -17,9 +17,7 @@ from cellarbor._model.model import Model
 from cellarbor._model.transform import Transform
 from cellarbor._model.tree import Tree
 from cellarbor._model.value_kinds import Totals
-from cellarbor._numerics.counting import (
-    combinations,
-)
+from cellarbor._numerics.counting import combinations
 
 logger = logging.getLogger("cellarbor")
 

@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cellarbor._numerics.clustering.linkage import cut
-from cellarbor._numerics.counting import (
-    recoded,
-)
+from cellarbor._numerics.counting import recoded
 
 logger = logging.getLogger("cellarbor")
 

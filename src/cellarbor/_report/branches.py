@@ -10,9 +10,7 @@ from cellarbor._io.additions import ExtendedDataset
 from cellarbor._model import fields
 from cellarbor._model.clades import Clades
 from cellarbor._model.result import Result
-from cellarbor._numerics.counting import (
-    cross_counts,
-)
+from cellarbor._numerics.counting import cross_counts
 
 
 def top_clades(result: Result, most: int) -> np.ndarray:

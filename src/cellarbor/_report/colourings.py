@@ -15,10 +15,7 @@ from cellarbor._io.columns import as_categories, labels_in
 from cellarbor._model import fields
 from cellarbor._model.clades import Clades
 from cellarbor._model.result import Result
-from cellarbor._numerics.counting import (
-    cross_counts,
-    recoded,
-)
+from cellarbor._numerics.counting import cross_counts, recoded
 from cellarbor._report import colours
 from cellarbor._report.names import given_names
 

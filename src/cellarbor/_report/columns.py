@@ -12,11 +12,7 @@ from pandas.api.types import is_hashable
 from cellarbor._io.columns import labels_in
 from cellarbor._io.dataset import Dataset
 from cellarbor._model import fields
-from cellarbor._numerics.counting import (
-    combinations,
-    recoded,
-    stretches,
-)
+from cellarbor._numerics.counting import combinations, recoded, stretches
 from cellarbor._report.colourings import Colouring, Colourings
 from cellarbor._report.names import MOST_VALUES, users_columns
 

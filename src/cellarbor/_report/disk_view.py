@@ -8,11 +8,7 @@ import numpy as np
 from cellarbor._io.matrix import take
 from cellarbor._model import fields
 from cellarbor._model.clades import Clades
-from cellarbor._numerics.counting import (
-    sample_of,
-    sizes_of,
-    thinned,
-)
+from cellarbor._numerics.counting import sample_of, sizes_of, thinned
 from cellarbor._numerics.disk import tsne
 from cellarbor._numerics.disk.fan import HUB, Patches, fan_out, from_polar, pairs_of_sisters
 from cellarbor._report.shown_tree import ShownTree

@@ -11,11 +11,7 @@ import pandas as pd
 from cellarbor._analyses.mapping.results import stored_mapping
 from cellarbor._io.dataset import Dataset
 from cellarbor._model import fields
-from cellarbor._numerics.counting import (
-    code_type,
-    cross_counts,
-    stretches,
-)
+from cellarbor._numerics.counting import code_type, cross_counts, stretches
 from cellarbor._report.colourings import Colouring
 from cellarbor._report.colours import EXPRESSION, NO_LABEL
 from cellarbor._report.disk_view import cells_to_draw, local_places

@@ -11,9 +11,7 @@ from cellarbor._analyses.conditions.groups import groups_of
 from cellarbor._analyses.mapping.results import unknown_groups
 from cellarbor._model import fields
 from cellarbor._model.result import Result
-from cellarbor._numerics.counting import (
-    recoded,
-)
+from cellarbor._numerics.counting import recoded
 from cellarbor._report import colours
 from cellarbor._report.colourings import Colouring, Colourings
 from cellarbor._report.shown_tree import ShownTree

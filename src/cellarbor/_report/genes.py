@@ -21,10 +21,7 @@ from cellarbor._model import fields
 from cellarbor._model.profiles import MOST_VALUES, Profiles
 from cellarbor._model.result import Result
 from cellarbor._model.transform import Normalisation
-from cellarbor._numerics.counting import (
-    recoded,
-    sizes_of,
-)
+from cellarbor._numerics.counting import recoded, sizes_of
 from cellarbor._numerics.preprocessing.gene_sums import GeneSums
 from cellarbor._report.shown_tree import ShownTree
 

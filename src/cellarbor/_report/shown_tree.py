@@ -9,11 +9,7 @@ from cellarbor._analyses.mapping.results import stored_mapping, unknown_groups
 from cellarbor._model import fields
 from cellarbor._model.clades import NOT_TESTED, ROOT, Clades
 from cellarbor._model.result import Result
-from cellarbor._numerics.counting import (
-    is_first,
-    recoded,
-    sizes_of,
-)
+from cellarbor._numerics.counting import is_first, recoded, sizes_of
 
 
 @dataclass(frozen=True)

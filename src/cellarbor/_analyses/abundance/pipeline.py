@@ -17,9 +17,7 @@ from cellarbor._io.dataset import Dataset
 from cellarbor._numerics.abundance.levels import broadest, summed_up
 from cellarbor._numerics.abundance.search import Changes, changes_against, find_changes
 from cellarbor._numerics.abundance.shares import change_of_shares, trades
-from cellarbor._numerics.counting import (
-    cross_counts,
-)
+from cellarbor._numerics.counting import cross_counts
 
 logger = logging.getLogger("cellarbor")
 

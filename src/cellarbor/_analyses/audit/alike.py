@@ -7,9 +7,7 @@ from scipy.stats import rankdata
 from cellarbor._analyses.audit.doubt import Doubts
 from cellarbor._io.columns import as_stored
 from cellarbor._numerics.clustering.thresholds import FEWEST_CELLS
-from cellarbor._numerics.counting import (
-    sizes_of,
-)
+from cellarbor._numerics.counting import sizes_of
 
 MOST_AUC = 0.85
 _RIVALS = 5

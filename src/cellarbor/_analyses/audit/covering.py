@@ -14,10 +14,7 @@ from cellarbor._model.result import Result
 from cellarbor._numerics.clustering.split_test import DISTINCT, Side, judge
 from cellarbor._numerics.clustering.subclustering import Cells, narrowed
 from cellarbor._numerics.clustering.thresholds import FEWEST_CELLS, LEAST_EFFECT
-from cellarbor._numerics.counting import (
-    by_code,
-    sizes_of,
-)
+from cellarbor._numerics.counting import by_code, sizes_of
 
 _LEAST_SHARE = 0.02
 _SPLITS_TRIED = 6

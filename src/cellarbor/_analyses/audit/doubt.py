@@ -24,9 +24,7 @@ from cellarbor._io.blocks import row_blocks
 from cellarbor._io.fingerprints import array_key
 from cellarbor._io.matrix import Readers, readers
 from cellarbor._model.result import Result
-from cellarbor._numerics.counting import (
-    cross_counts,
-)
+from cellarbor._numerics.counting import cross_counts
 
 _MOST_KEPT = 40_000
 _MOST_VALUES_KEPT = 20_000_000

@@ -21,9 +21,7 @@ from cellarbor._model import fields
 from cellarbor._model.result import Result
 from cellarbor._model.selection import FEWEST_CELLS
 from cellarbor._model.storage import sparing_users_columns
-from cellarbor._numerics.counting import (
-    sizes_of,
-)
+from cellarbor._numerics.counting import sizes_of
 
 _WRITTEN = (fields.DOUBT, fields.SUGGESTION, fields.NAME)
 

@@ -12,10 +12,7 @@ from cellarbor._analyses.comparison.transfer import Side, landing_shares, table_
 from cellarbor._analyses.editing.markers import Workers
 from cellarbor._errors import InputError
 from cellarbor._model.result import Result
-from cellarbor._numerics.counting import (
-    sizes_of,
-    stretches,
-)
+from cellarbor._numerics.counting import sizes_of, stretches
 from cellarbor._numerics.taxonomy.thresholds import HARDLY_REACHED, MOSTLY_SHARED
 
 logger = logging.getLogger("cellarbor")

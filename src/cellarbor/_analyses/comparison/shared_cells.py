@@ -6,10 +6,7 @@ import pandas as pd
 from cellarbor._analyses.editing.cells import coordinates_of, points_at
 from cellarbor._analyses.editing.sources import same_cells
 from cellarbor._model.result import Result
-from cellarbor._numerics.counting import (
-    positions_of,
-    stretches,
-)
+from cellarbor._numerics.counting import positions_of, stretches
 from cellarbor._numerics.kmeans import group_means
 from cellarbor._numerics.taxonomy.thresholds import (
     CELLS_RECOGNISED,

@@ -12,9 +12,7 @@ from cellarbor._io.dataset import Dataset
 from cellarbor._model.result import Result
 from cellarbor._model.storage import holds_result
 from cellarbor._numerics.abundance.thresholds import CONFOUNDED_SHARE
-from cellarbor._numerics.counting import (
-    combinations,
-)
+from cellarbor._numerics.counting import combinations
 
 _DONORS = re.compile(
     r"(donor|patient|subject|individual|participant|animal|mouse)[ _.]?(id)?", re.I

@@ -14,9 +14,7 @@ from cellarbor._analyses.conditions.samples import Samples, samples_for
 from cellarbor._errors import InputError
 from cellarbor._io.dataset import Dataset
 from cellarbor._numerics.abundance.thresholds import FEWEST_SAMPLES, LEAST_FREEDOM
-from cellarbor._numerics.counting import (
-    recoded,
-)
+from cellarbor._numerics.counting import recoded
 from cellarbor._numerics.kmeans import indicator
 from cellarbor._numerics.linear_models import Design
 

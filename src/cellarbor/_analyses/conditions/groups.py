@@ -14,10 +14,7 @@ from cellarbor._io.dataset import Dataset
 from cellarbor._model import fields
 from cellarbor._model.result import Result
 from cellarbor._numerics.abundance.thresholds import FEWEST_CELLS
-from cellarbor._numerics.counting import (
-    code_type,
-    recoded,
-)
+from cellarbor._numerics.counting import code_type, recoded
 
 ALL_CELLS = "all cells"
 UNPLACED = "unplaced"

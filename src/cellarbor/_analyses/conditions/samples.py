@@ -12,11 +12,7 @@ from cellarbor._errors import InputError
 from cellarbor._io.columns import codes_of, labels_in
 from cellarbor._io.dataset import Dataset, HeldDataset
 from cellarbor._numerics.abundance.thresholds import FEWEST_CELLS_IN_A_SAMPLE
-from cellarbor._numerics.counting import (
-    combinations,
-    recoded,
-    sizes_of,
-)
+from cellarbor._numerics.counting import combinations, recoded, sizes_of
 
 MOST_SAMPLES = 5000
 

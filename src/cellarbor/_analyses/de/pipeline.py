@@ -28,9 +28,7 @@ from cellarbor._model.result import Result
 from cellarbor._model.storage import holds_result
 from cellarbor._numerics.abundance.levels import summed_up
 from cellarbor._numerics.abundance.thresholds import FEWEST_SAMPLES
-from cellarbor._numerics.counting import (
-    cross_counts,
-)
+from cellarbor._numerics.counting import cross_counts
 from cellarbor._numerics.de.thresholds import FEWEST_CELLS_IN_A_SUM, FEWEST_GENES
 from cellarbor._numerics.linear_models import Design
 

@@ -19,13 +19,9 @@ from cellarbor._model.result import Result
 from cellarbor._numerics.clustering.split_test import GRADED, UNTESTED, VERDICTS, SplitTest
 from cellarbor._numerics.clustering.stability import stability
 from cellarbor._numerics.clustering.thresholds import FEWEST_CELLS, FEWEST_SAMPLES_REDRAWN
-from cellarbor._numerics.counting import (
-    positions_of,
-)
+from cellarbor._numerics.counting import positions_of
 from cellarbor._numerics.taxonomy.forced_splits import verdict_by_edges, verdict_on
-from cellarbor._numerics.taxonomy.thresholds import (
-    CELLS_TESTED,
-)
+from cellarbor._numerics.taxonomy.thresholds import CELLS_TESTED
 
 _MOST_VALUES_READ = 2**26
 

@@ -17,9 +17,7 @@ from cellarbor._errors import InputError
 from cellarbor._model.clades import ID, new_accession, one_named
 from cellarbor._model.result import Result
 from cellarbor._model.selection import FEWEST_CELLS
-from cellarbor._numerics.counting import (
-    sizes_of,
-)
+from cellarbor._numerics.counting import sizes_of
 from cellarbor._numerics.taxonomy.thresholds import GRAFT_COVERS
 
 logger = logging.getLogger("cellarbor")

@@ -24,9 +24,7 @@ from cellarbor._model.clades import Clades
 from cellarbor._model.result import Result
 from cellarbor._model.storage import kept_by_hand, sparing_users_columns
 from cellarbor._model.tree import Tree
-from cellarbor._numerics.counting import (
-    recoded,
-)
+from cellarbor._numerics.counting import recoded
 
 logger = logging.getLogger("cellarbor")
 

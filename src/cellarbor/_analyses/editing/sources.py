@@ -15,10 +15,7 @@ from cellarbor._io.columns import as_stored, labels_in
 from cellarbor._io.dataset import Dataset
 from cellarbor._model import fields
 from cellarbor._model.result import Result
-from cellarbor._numerics.counting import (
-    is_first,
-    recoded,
-)
+from cellarbor._numerics.counting import is_first, recoded
 
 _REWRITTEN = (fields.CLADE, fields.LEAF, fields.CUT, fields.NAME, fields.LEVEL)
 

@@ -13,11 +13,7 @@ from cellarbor._model.metric import searchable
 from cellarbor._numerics.knn.brute_force import Lists
 from cellarbor._numerics.mapping import thresholds
 from cellarbor._numerics.mapping.novelty import Anchors, Displacements, measure_displacements
-from cellarbor._numerics.mapping.residuals import (
-    Residuals,
-    fit_residuals,
-    gene_gains,
-)
+from cellarbor._numerics.mapping.residuals import Residuals, fit_residuals, gene_gains
 from cellarbor._numerics.mapping.shared_types import GroupMeans, SharedTypes, shared_types
 from cellarbor._numerics.mapping.votes import neighbor_means
 

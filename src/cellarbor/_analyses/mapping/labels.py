@@ -16,9 +16,7 @@ from cellarbor._engine.stage import Stage
 from cellarbor._io.additions import Additions
 from cellarbor._model import fields
 from cellarbor._model.result import Result
-from cellarbor._numerics.counting import (
-    recoded,
-)
+from cellarbor._numerics.counting import recoded
 from cellarbor._numerics.mapping import thresholds
 
 

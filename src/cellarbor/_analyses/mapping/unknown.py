@@ -22,11 +22,7 @@ from cellarbor._model.clades import ROOT, Clades
 from cellarbor._model.metric import searchable
 from cellarbor._numerics.clustering.split_test import DISTINCT
 from cellarbor._numerics.clustering.subclustering import Cells, LDARule, divide
-from cellarbor._numerics.counting import (
-    positions_of,
-    recoded,
-    sizes_of,
-)
+from cellarbor._numerics.counting import positions_of, recoded, sizes_of
 from cellarbor._numerics.kmeans import indicator
 from cellarbor._numerics.mapping.thresholds import CLEARLY_CLOSER
 

@@ -20,10 +20,7 @@ from cellarbor._io.tables.marker_genes import MarkerGenes
 from cellarbor._model import fields
 from cellarbor._model.result import Result
 from cellarbor._model.transform import Normalisation
-from cellarbor._numerics.counting import (
-    recoded,
-    sizes_of,
-)
+from cellarbor._numerics.counting import recoded, sizes_of
 from cellarbor._numerics.naming.marker_scores import above_background, type_scores
 from cellarbor._numerics.naming.thresholds import (
     AS_GOOD,

@@ -11,11 +11,7 @@ from cellarbor._model import fields
 from cellarbor._model.clades import USER, Clades
 from cellarbor._model.quality import poor_clades
 from cellarbor._model.result import Result, top_genes
-from cellarbor._numerics.counting import (
-    cross_counts,
-    recoded,
-    sizes_of,
-)
+from cellarbor._numerics.counting import cross_counts, recoded, sizes_of
 
 LABEL, MARKER_TABLE, OWN_MARKERS = "label", "marker table", "own markers"
 QUALITY = "quality"

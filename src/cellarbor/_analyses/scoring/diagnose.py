@@ -17,9 +17,7 @@ from cellarbor._model.config import MOST_LANDMARKS, Config
 from cellarbor._model.diffusion import Diffusion
 from cellarbor._model.distances import eager_distances
 from cellarbor._model.result import Result, StoredStates
-from cellarbor._numerics.counting import (
-    sample_of,
-)
+from cellarbor._numerics.counting import sample_of
 from cellarbor._numerics.diffusion.scales import CellState
 from cellarbor._numerics.metrics.diagnostics import fit_thresholded_power, gromov_delta
 from cellarbor._numerics.metrics.pairs import spearman

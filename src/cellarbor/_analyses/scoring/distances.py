@@ -12,9 +12,7 @@ from cellarbor._analyses.reference import Reference
 from cellarbor._engine.sampling import balanced_sample
 from cellarbor._model.distances import lazy_distances
 from cellarbor._model.selection import FEWEST_CELLS
-from cellarbor._numerics.counting import (
-    sample_of,
-)
+from cellarbor._numerics.counting import sample_of
 from cellarbor._numerics.diffusion.scales import CellState, Scale
 from cellarbor._numerics.metrics.scoring import Truth
 

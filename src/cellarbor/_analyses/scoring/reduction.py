@@ -17,10 +17,7 @@ from cellarbor._engine.parts import Parts
 from cellarbor._engine.stage import Stage
 from cellarbor._io.files import plain_value
 from cellarbor._numerics.clustering.average_linkage import average_linkage
-from cellarbor._numerics.counting import (
-    code_type,
-    cross_counts,
-)
+from cellarbor._numerics.counting import code_type, cross_counts
 from cellarbor._numerics.diffusion.scales import is_scale
 from cellarbor._numerics.metrics.clades import best_matches
 from cellarbor._numerics.metrics.scoring import (

@@ -27,9 +27,7 @@ from cellarbor._model.selection import FEWEST_CELLS
 from cellarbor._model.sizes import Sizes, Work
 from cellarbor._numerics.clustering.average_linkage import average_linkage
 from cellarbor._numerics.clustering.linkage import build_tree
-from cellarbor._numerics.counting import (
-    sizes_of,
-)
+from cellarbor._numerics.counting import sizes_of
 
 logger = logging.getLogger("cellarbor")
 

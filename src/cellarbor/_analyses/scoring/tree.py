@@ -11,11 +11,7 @@ from cellarbor._analyses.scoring.distances import QUERY_BLOCK, Sample
 from cellarbor._engine.context import Context
 from cellarbor._engine.sampling import sample_positions
 from cellarbor._model.result import Result
-from cellarbor._numerics.counting import (
-    code_type,
-    cross_counts,
-    recoded,
-)
+from cellarbor._numerics.counting import code_type, cross_counts, recoded
 from cellarbor._numerics.metrics.clades import mean_best_f1, mutual_information
 
 TREE = "tree"

@@ -19,11 +19,7 @@ from cellarbor._io.columns import as_stored, without_unused
 from cellarbor._io.fingerprints import array_key
 from cellarbor._model.result import Result
 from cellarbor._numerics.clustering.linkage import summed_up
-from cellarbor._numerics.counting import (
-    cross_counts,
-    recoded,
-    sizes_of,
-)
+from cellarbor._numerics.counting import cross_counts, recoded, sizes_of
 from cellarbor._numerics.diffusion.scales import CellState, Scale, distances
 from cellarbor._numerics.metrics.clades import best_matches
 from cellarbor._numerics.metrics.misplaced_types import strays

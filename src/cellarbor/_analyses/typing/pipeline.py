@@ -22,9 +22,7 @@ from cellarbor._io.matrix import rows_read_at_once
 from cellarbor._model import fields
 from cellarbor._model.metric import searchable
 from cellarbor._model.result import Result
-from cellarbor._numerics.counting import (
-    recoded,
-)
+from cellarbor._numerics.counting import recoded
 from cellarbor.learn._typing_model import TypingModel, fit_typing
 
 logger = logging.getLogger("cellarbor")

@@ -12,9 +12,7 @@ from cellarbor._errors import InputError
 from cellarbor._model import fields
 from cellarbor._model.metric import searchable
 from cellarbor._model.result import Result
-from cellarbor._numerics.counting import (
-    sample_of,
-)
+from cellarbor._numerics.counting import sample_of
 from cellarbor.learn._typing_model import Probes, TypingModel
 
 logger = logging.getLogger("cellarbor")

@@ -18,9 +18,7 @@ from cellarbor._io.matrix import Block, Matrix, Readers, long_readers, rows_of_a
 from cellarbor._model import fields
 from cellarbor._model.config import Config
 from cellarbor._model.metric import searchable, settle_metric
-from cellarbor._model.selection import (
-    require_enough,
-)
+from cellarbor._model.selection import require_enough
 from cellarbor._model.sizes import Work
 from cellarbor._numerics.counting import numbered
 

@@ -24,9 +24,7 @@ from cellarbor._model.quality import (
     clade_medians,
     some_names,
 )
-from cellarbor._numerics.counting import (
-    sizes_of,
-)
+from cellarbor._numerics.counting import sizes_of
 from cellarbor._numerics.quality import limits, thresholds
 from cellarbor._numerics.quality.clades import ambient_clades, gene_shares, summed_clades
 from cellarbor._numerics.quality.droplets import depth_floor, surely_ambient, usual_depth

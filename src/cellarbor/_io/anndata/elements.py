@@ -11,9 +11,7 @@ from anndata.io import read_elem
 from cellarbor._errors import InputError
 from cellarbor._io.anndata.containers import attribute, attribute_list, is_group, place_of, reading
 from cellarbor._io.anndata.lost_chunks import check_sparse_chunks
-from cellarbor._numerics.counting import (
-    stretches,
-)
+from cellarbor._numerics.counting import stretches
 
 SPARSE = ("csr_matrix", "csc_matrix")
 _CATEGORIES = "__categories"

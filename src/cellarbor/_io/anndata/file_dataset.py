@@ -21,9 +21,7 @@ from cellarbor._io.anndata.elements import (
 from cellarbor._io.anndata.file_matrix import FileMatrix, is_matrix
 from cellarbor._io.dataset import Dataset
 from cellarbor._io.matrix import Matrix
-from cellarbor._numerics.counting import (
-    stretches,
-)
+from cellarbor._numerics.counting import stretches
 
 _MAPPINGS = ("obsm", "obsp", "layers", "uns")
 # Where graphs lay before there was an obsp. SeuratDisk still puts them there.

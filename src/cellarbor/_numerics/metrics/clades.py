@@ -6,9 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._numerics.clustering.linkage import summed_up
-from cellarbor._numerics.counting import (
-    cross_counts,
-)
+from cellarbor._numerics.counting import cross_counts
 
 _CLADES_AT_ONCE = 512
 
