@@ -30,7 +30,7 @@ from cellarbor._numerics.knn.brute_force import (
     nearest,
     without_self,
 )
-from cellarbor._numerics.knn.thresholds import PROBES
+from cellarbor._numerics.knn.thresholds import POINTS_FOR_THE_BINS, PROBES
 
 logger = logging.getLogger("cellarbor")
 
@@ -49,9 +49,10 @@ def _time(size: Sizes) -> Work:
     columns = 0.5 + size.width / 100
     if not size.is_partitioned:
         return Work(0.3, 3000 * size.millions**2 * columns)
-    # A cell meets the members of its probed bins, and all bins of its partition.
-    compared = 0.87 * size.config.search_effort + 0.13 * size.partition / 125_000
-    return Work(4, 42 * size.millions * columns * compared, -(-2 * size.cells // size.partition))
+    larger_bins = max(size.partition / POINTS_FOR_THE_BINS, 1) ** 0.5
+    shared = 44 * size.millions * columns * size.config.search_effort * larger_bins
+    loading = 0 if size.config.search == "ivf" else 11
+    return Work(4 + loading, shared, -(-2 * size.cells // size.partition))
 
 
 NEIGHBORS = Step("neighbors", 2, _memory, "a lower --partition-size", time=_time)
