@@ -37,13 +37,12 @@ def worth(source: Path, output: Path, seconds: float) -> dict[str, Any]:
     leaves, clades = np.asarray(result.column("hdd_leaf")), result.column("hdd_clade").array
     found = _accuracy(source, result.uns("hdd/linkage"), leaves, clades.codes)
     table = result.uns("hdd/stages")
-    stages = table.groupby("stage", sort=False, observed=True)["seconds"].sum().to_dict()
+    by_stage = table.groupby("stage", sort=False, observed=True)
+    stages = by_stage["seconds"].sum().to_dict()
     return found | {
         "recall": result.uns("hdd/health")["recall"],
         "stages": stages | {"start and output": seconds - sum(stages.values())},
-        "driver MiB": (
-            table.groupby("stage", sort=False, observed=True)["driver_peak_bytes"].max() / 2**20
-        ).to_dict(),
+        "driver MiB": (by_stage["driver_peak_bytes"].max() / 2**20).to_dict(),
         "worker GiB": table["worker_peak_bytes"].max() / 2**30,
     }
 

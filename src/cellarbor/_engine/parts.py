@@ -115,6 +115,10 @@ def pack_sparse(matrix: sp.csr_matrix, name: str = "matrix") -> Arrays:
     }
 
 
+def concatenated(pieces: Sequence[Arrays]) -> Arrays:
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+
+
 def added(parts: Parts, files: range, names: Sequence[str], sparse: Sequence[str] = ()) -> Arrays:
     """The sums of some arrays and sparse matrices over these files, in their order."""
     totals: dict = {name: sum(parts.read(file, [name])[name] for file in files) for name in names}

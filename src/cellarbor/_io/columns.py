@@ -25,11 +25,15 @@ def _categorical(column: pd.Series) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, distinct)
 
 
+def _with_only(values: pd.Categorical, is_kept: np.ndarray) -> pd.Categorical:
+    """Values of the other categories become missing."""
+    codes = recoded(values.codes, np.where(is_kept, np.cumsum(is_kept) - 1, -1))
+    return pd.Categorical.from_codes(codes, values.categories[is_kept], values.ordered)
+
+
 def without_unused(values: pd.Categorical) -> pd.Categorical:
     """As pandas' `remove_unused_categories`, which takes 25 bytes a cell."""
-    is_used = sizes_of(values.codes, len(values.categories)) > 0
-    codes = recoded(values.codes, np.cumsum(is_used) - 1)
-    return pd.Categorical.from_codes(codes, values.categories[is_used], values.ordered)
+    return _with_only(values, sizes_of(values.codes, len(values.categories)) > 0)
 
 
 def codes_of(column: pd.Series) -> np.ndarray:
@@ -51,10 +55,8 @@ def as_categories(column: pd.Series) -> pd.Categorical:
 
 def labels_in(dataset: Dataset, column: str) -> pd.Categorical:
     labels = as_categories(dataset.column(column))
-    is_label = ~labels.categories.isin(_NO_LABEL)
-    codes = recoded(labels.codes, np.where(is_label, np.cumsum(is_label) - 1, -1))
     # A copy, as pandas 3 may give codes that cannot be written to.
-    return pd.Categorical.from_codes(codes, labels.categories[is_label]).copy()
+    return _with_only(labels, ~labels.categories.isin(_NO_LABEL)).copy()
 
 
 def as_stored(table: pd.DataFrame) -> pd.DataFrame:

@@ -76,6 +76,11 @@ def spans(positions: np.ndarray, size: int) -> Iterator[tuple[slice, np.ndarray]
             yield slice(int(group[0]), int(group[-1]) + 1), group - group[0]
 
 
+def read_spans(pieces: list[tuple[Callable, np.ndarray]]) -> sp.csr_matrix:
+    """The rows that `spans` covered, from a reader of each span and the offsets in it."""
+    return stack([canonical(read()[offsets]) for read, offsets in pieces])
+
+
 def take(matrix: Matrix, positions: np.ndarray, size: int = 16_384) -> Any:
     """Rows at any positions, in the order asked for, in bounded memory."""
     if len(positions) == 0:

@@ -17,7 +17,7 @@ from cellarbor._analyses.embeddings import Embedding
 from cellarbor._analyses.labelling import VOTERS, Labelling, folds_of, learn_labels
 from cellarbor._analyses.naming.pipeline import cells_by_label
 from cellarbor._engine.context import Context
-from cellarbor._engine.parts import Arrays
+from cellarbor._engine.parts import Arrays, concatenated
 from cellarbor._engine.sampling import balanced_sample
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._io.blocks import row_blocks
@@ -60,10 +60,6 @@ def _judged(found: np.ndarray, labels: np.ndarray, is_kept: np.ndarray) -> Array
     }
 
 
-def _joined(parts: list[Arrays]) -> Arrays:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
 def _labelled_blocks(codes: np.ndarray, size: int | None = None) -> list[slice]:
     return [rows for rows in row_blocks(len(codes), size) if (codes[rows] >= 0).any()]
 
@@ -73,7 +69,9 @@ def _judge_block(pieces: Readers, cells: Arrays, index: CellIndex, labelling: La
     cells = {name: values[cells["label"] >= 0] for name, values in cells.items()}
     found = index.read().search(points, VOTERS + 1)
     each = labelling.read().probabilities(points, found, cells["own"], cells["fold"])
-    return _joined([_judged(p, cells["label"][rows], cells["is_kept"][rows]) for rows, p in each])
+    return concatenated(
+        [_judged(p, cells["label"][rows], cells["is_kept"][rows]) for rows, p in each]
+    )
 
 
 def _places_in_the_index(nodes: np.ndarray, indexed: np.ndarray) -> np.ndarray:

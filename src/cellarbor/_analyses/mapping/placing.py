@@ -12,7 +12,7 @@ from cellarbor._analyses.mapping.embedder import Embedder, Projection
 from cellarbor._analyses.mapping.own_genes import OwnGenes
 from cellarbor._analyses.mapping.query import Query
 from cellarbor._engine.context import Context
-from cellarbor._engine.parts import Arrays, Parts
+from cellarbor._engine.parts import Arrays, Parts, concatenated
 from cellarbor._engine.rows import RowArray, RowLayout
 from cellarbor._engine.sampling import balanced_sample, fetch
 from cellarbor._engine.stage import Stage, Step
@@ -36,10 +36,6 @@ _CELLS_FOR_OFFSETS, _VALUES_FOR_OFFSETS = 20_000, 2**24
 PLACING = Step(
     "placing", 2, lambda size: 80 * size.block * (size.width + VOTERS) + size.reading_bytes
 )
-
-
-def _joined(pieces: list[Arrays]) -> Arrays:
-    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 
 class _Held:
@@ -77,14 +73,14 @@ class Placer:
             if (cells >= 0).any():
                 embedded.append(self._embedded(block[cells >= 0], cells[cells >= 0], held))
                 used.append((read, cells))
-        found, points, (index, distance) = self._located(_joined(embedded), held)
+        found, points, (index, distance) = self._located(concatenated(embedded), held)
         placed, end = [], 0
         for read, cells in used:
             rows = slice(end, end := end + int((cells >= 0).sum()))
             near = index[rows], distance[rows]
             own = read()[cells >= 0] if held.own_genes else None
             placed.append(self._placed(own, cells[cells >= 0], points[rows], near, held))
-        return found | _joined(placed)
+        return found | concatenated(placed)
 
     def _embedded(self, block: Block, batch: np.ndarray, held: _Held) -> Arrays:
         values, residuals = self.embedder.values(block), held.calibration.residuals

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cellarbor._engine.context import Context
-from cellarbor._engine.parts import Arrays, Parts, scatter
+from cellarbor._engine.parts import Arrays, Parts, concatenated, scatter
 from cellarbor._engine.rows import RowArray, RowLayout
 from cellarbor._engine.shuffle import Bucket, shuffle
 from cellarbor._engine.stage import Stage, Step
@@ -15,7 +15,7 @@ from cellarbor._io.fingerprints import array_key
 from cellarbor._io.matrix import Matrix
 from cellarbor._model.clades import Clades
 from cellarbor._model.sizes import Sizes, Work
-from cellarbor._numerics.counting import by_code, sizes_of
+from cellarbor._numerics.counting import by_code
 from cellarbor._numerics.diffusion.graph import normalised_rows
 from cellarbor._numerics.disk import tsne
 from cellarbor._numerics.disk.fan import Patches, fan_out
@@ -83,8 +83,7 @@ def _anchored(sampled: Bucket, counts: np.ndarray, seed: int) -> Arrays:
 def _followed(
     coordinates: _Coordinates, rows: slice, tip: np.ndarray, anchored: Parts, n: int, seed: int
 ) -> Arrays:
-    parts = list(anchored)
-    anchors = tsne.Anchors(**{name: np.concatenate([p[name] for p in parts]) for name in parts[0]})
+    anchors = tsne.Anchors(**concatenated(list(anchored)))
     places = anchors.follow(tip, coordinates.read(rows))
     places += np.random.default_rng([seed, 13, rows.start]).normal(0, tsne.JITTER, places.shape)
     return {"tip": tip, "places": places, "moments": tsne.moments(tip, places, n)}
@@ -98,12 +97,13 @@ def _in_patches(
 
 
 def _find_anchors(stage: Stage, coordinates: _Coordinates, tip: np.ndarray, seed: int) -> Parts:
-    sizes = sizes_of(tip)
+    order, starts = by_code(tip)
+    sizes = np.diff(starts)
     counts = tsne.anchor_counts(sizes)
     wanted = np.minimum(tsne.SAMPLED_FOR_AN_ANCHOR * counts, sizes)
     task_of_clade = (np.cumsum(wanted) - wanted) // _SAMPLED_IN_A_TASK
     rng = np.random.default_rng([seed, 14])
-    by_clade = np.split(by_code(tip)[0], np.cumsum(sizes)[:-1])
+    by_clade = np.split(order, starts[1:-1])
     drawn = [rng.choice(own, n, replace=False) for own, n in zip(by_clade, wanted, strict=True)]
     nodes, tasks = np.sort(np.concatenate(drawn)), []
     for rows in row_blocks(len(tip)):

@@ -20,7 +20,7 @@ from cellarbor._errors import InputError
 from cellarbor._fit.values import Graph, Neighbors, Nodes, Source
 from cellarbor._io.blocks import block_rows_for, row_blocks
 from cellarbor._io.fingerprints import array_key
-from cellarbor._io.matrix import canonical, rows_read_at_once, spans, stack
+from cellarbor._io.matrix import read_spans, rows_read_at_once, spans
 from cellarbor._model.selection import require_enough
 from cellarbor._model.sizes import Work
 from cellarbor._numerics.counting import numbered
@@ -67,10 +67,6 @@ def knn_graph(context: Context, neighbors: Neighbors) -> Graph:
     return _graph(context, {"neighbors": neighbors.key}, n_nodes, outgoing, 1.0)
 
 
-def _given_rows(pieces: list[tuple[Callable, np.ndarray]]) -> sp.csr_matrix:
-    return stack([canonical(read()[offsets]) for read, offsets in pieces])
-
-
 def _columns(given: Outgoing) -> np.ndarray:
     return given().indices
 
@@ -98,7 +94,7 @@ def given_graph(context: Context, source: Source) -> tuple[Nodes, Graph]:
         is_dense = isinstance(matrix.read(slice(0, 1)), np.ndarray)
         size = rows_read_at_once(matrix.shape[1]) if is_dense else block_rows_for(len(chosen))
         given: list[Outgoing] = [
-            partial(_given_rows, [(matrix.defer(s), at) for s, at in spans(cells[rows], size)])
+            partial(read_spans, [(matrix.defer(s), at) for s, at in spans(cells[rows], size)])
             for rows in row_blocks(len(cells))
         ]
         if chosen.all():

@@ -5,10 +5,10 @@ import logging
 import numpy as np
 
 from cellarbor._engine.context import Context
-from cellarbor._engine.parts import Arrays, Parts, added
+from cellarbor._engine.parts import Arrays, Parts
 from cellarbor._engine.rows import RowArray, RowLayout
 from cellarbor._engine.sampling import fetch, sample_positions
-from cellarbor._engine.shuffle import reduced
+from cellarbor._engine.shuffle import summed
 from cellarbor._engine.sparse_rows import SparseRows
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.diffusion.large_graphs import coarsen_in_blocks
@@ -137,9 +137,8 @@ def place_landmarks(
             parts = stage.compute_parts(
                 "assigning", _sums, [(array, r, centres) for r in array.blocks]
             )
-        stage.drop_when_committed("assigning")
-        few = reduced(stage, parts, added, _SUMS)
-        centres, used = _means([added(few, range(len(few)), _SUMS)])
+        stage.drop_when_committed("assigning", "adding")
+        centres, used = _means(list(summed(stage, "adding", parts, _SUMS)))
         layouts, size = {"owner": RowLayout(array.shape[:1], np.int16)}, array.block_rows
         shared = parts, np.cumsum(used) - 1
         stage.fill("owners", _owners, layouts, *shared, per_block=lambda r: (r.start // size,))

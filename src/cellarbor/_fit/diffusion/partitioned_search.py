@@ -80,8 +80,8 @@ def _finish(pieces: dict[int, _Piece], probed: Parts, searched: Parts) -> None:
     """First those that others have probed, and else from the far end, to meet them."""
     waiting = [number for number in pieces if not searched.has(number)]
     while waiting:
-        number = next((number for number in waiting if probed.has(number)), waiting[-1])
-        start = probed.read(number) if probed.has(number) else None
+        ready = next(filter(probed.has, waiting), None)
+        number, start = (waiting[-1], None) if ready is None else (ready, probed.read(ready))
         searched.write(number, pieces[number].searched(start))
         waiting.remove(number)
 

@@ -7,7 +7,6 @@ from itertools import accumulate
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from cellarbor._engine.context import Context
 from cellarbor._engine.parts import Arrays, Parts
@@ -19,10 +18,10 @@ from cellarbor._io.blocks import block_rows_for, row_blocks
 from cellarbor._io.fingerprints import array_key
 from cellarbor._io.matrix import (
     canonical,
+    read_spans,
     readers,
     rows_read_at_once,
     spans,
-    stack,
 )
 from cellarbor._model.config import QC_LIMITS, Config, limits_by_sample
 from cellarbor._model.quality import cells_by_sample
@@ -84,17 +83,13 @@ def _lanes(source: Source, samples: pd.Categorical, seed: int) -> list[_Lane]:
     return lanes
 
 
-def _read_spans(pieces: list[tuple[Callable, np.ndarray]]) -> sp.csr_matrix:
-    return stack([canonical(read()[offsets]) for read, offsets in pieces])
-
-
 def _lane_readers(stage: Stage, source: Source, lanes: list[_Lane]) -> list[Callable]:
     matrix, (n_cells, n_genes) = source.matrix, source.matrix.shape
     size = rows_read_at_once(n_genes)
     n_read = accumulate(r.stop - r.start for lane in lanes for r, _ in spans(lane.cells, size))
     if all(n_rows <= _MOST_PASSES * n_cells for n_rows in n_read):
         covered = (spans(lane.cells, size) for lane in lanes)
-        return [partial(_read_spans, [(matrix.defer(r), at) for r, at in own]) for own in covered]
+        return [partial(read_spans, [(matrix.defer(r), at) for r, at in own]) for own in covered]
     lane_of_cell = np.full(n_cells, -1, np.int32)
     for number, lane in enumerate(lanes):
         lane_of_cell[lane.cells] = number

@@ -6,7 +6,6 @@ import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._numerics.clustering.linkage import summed_up
-from cellarbor._numerics.counting import cross_counts
 
 _CLADES_AT_ONCE = 512
 
@@ -28,12 +27,6 @@ def best_matches(
         scores.append(f1.max(axis=0))
         nodes.append(f1.argmax(axis=0))
     return np.concatenate([[], *scores]), np.concatenate([[], *nodes]).astype(int)
-
-
-def cells_by_leaf(
-    leaves: np.ndarray, types: np.ndarray, n_leaves: int, n_types: int
-) -> sp.csr_matrix:
-    return cross_counts(leaves, types, (n_leaves, n_types))
 
 
 def mean_best_f1(counts: sp.csr_matrix) -> float:
