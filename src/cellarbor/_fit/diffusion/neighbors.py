@@ -49,13 +49,13 @@ def _time(size: Sizes) -> Work:
     columns = 0.5 + size.width / 100
     if not size.is_partitioned:
         return Work(0.3, 3000 * size.millions**2 * columns)
-    larger_bins = max(size.partition / POINTS_FOR_THE_BINS, 1) ** 0.5
+    larger_bins = max(size.partition / POINTS_FOR_THE_BINS, 1) ** 0.7
     shared = 44 * size.millions * columns * size.config.search_effort * larger_bins
     loading = 0 if size.config.search == "ivf" else 11
     return Work(4 + loading, shared, -(-2 * size.cells // size.partition))
 
 
-NEIGHBORS = Step("neighbors", 2, _memory, "a lower --partition-size", time=_time)
+NEIGHBORS = Step("neighbors", 3, _memory, "a lower --partition-size", time=_time)
 # Only where cells are left out or repeated, and with less memory than the graph.
 NEIGHBOR_CELLS = Step("neighbor cells", 1, lambda size: 0)
 

@@ -191,7 +191,7 @@ def ivf_neighbors(points: np.ndarray, k: int, effort: int, seed: int) -> tuple[n
 
     In that order near points follow one another, and so stay in the processor's cache.
     """
-    file = InvertedFile.of(points, seed, np.sqrt(max(len(points) / POINTS_FOR_THE_BINS, 1)))
+    file = InvertedFile.of(points, seed, max(len(points) / POINTS_FOR_THE_BINS, 1))
     in_order = replace(file, members=np.arange(len(points), dtype=np.int32))
     points = points.take(file.members, axis=0)
     _add_reversed(*(lists := in_order.search(points, points, k, effort)))
