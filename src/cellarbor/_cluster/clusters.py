@@ -39,6 +39,8 @@ _DASK_SETTINGS = {
     "distributed.scheduler.work-stealing-interval": "50ms",
     "distributed.scheduler.http.routes": ["distributed.http.health"],
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.disk": False,
     "distributed.worker.memory.pause": False,
     "distributed.admin.large-graph-warning-threshold": "2GB",
 }

@@ -23,6 +23,10 @@ WORKER_ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(2**26),
     # Dask's sampling profiler costs a few percent, and nothing here reads it.
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    # At Dask's own pace, an idle worker's checks on itself take 3% of a core.
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__DISK": "False",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL": "500ms",
     # Most of a worker's memory is not Dask's to spill, so a paused worker would never resume.
     "DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False",
 }
