@@ -4,11 +4,26 @@ import numpy as np
 import scipy.sparse as sp
 
 from cellarbor._numerics.clustering.thresholds import SNN_NEIGHBORS
+from cellarbor._numerics.compiling import compiled, for_a_loop
 from cellarbor._numerics.diffusion.graph import row_of_entry
 from cellarbor._numerics.knn.brute_force import nearest
+from cellarbor._numerics.preprocessing.expression_rows import arrays_of
 
 _FEWEST_NEIGHBORS = 5
 _LEAST_WEIGHT = 0.01
+
+
+@compiled("i4[:, ::1], i4[::1], i8[::1], f4[::1]")
+def _count_shared(
+    index: np.ndarray, others: np.ndarray, pointers: np.ndarray, shared: np.ndarray
+) -> None:
+    listed_by = np.full(len(index), -1)
+    for point in range(len(index)):
+        for neighbor in index[point]:
+            listed_by[neighbor] = point
+        for edge in range(pointers[point], pointers[point + 1]):
+            for neighbor in index[others[edge]]:
+                shared[edge] += listed_by[neighbor] == point
 
 
 def snn_graph(points: np.ndarray) -> sp.csr_matrix:
@@ -20,7 +35,8 @@ def snn_graph(points: np.ndarray) -> sp.csr_matrix:
     graph = (near + near.T).tocsr()
     graph.data[row_of_entry(graph) == graph.indices] = 0
     graph.eliminate_zeros()
-    shared = np.asarray(near[row_of_entry(graph)].multiply(near[graph.indices]).sum(axis=1)).ravel()
+    shared, edges = np.zeros(graph.nnz, np.float32), arrays_of(graph)[1:]
+    _count_shared(for_a_loop(index, np.int32), *edges, shared)
     graph.data = shared / (2 * k - shared) + _LEAST_WEIGHT
     return graph
 
