@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from cellarbor._io.matrix import Block, canonical
 from cellarbor._numerics.diffusion.graph import with_values
 from cellarbor._numerics.logarithms import log1p
-from cellarbor._numerics.preprocessing.expression_rows import divided, of_genes, totals_and_least
+from cellarbor._numerics.preprocessing.expression_rows import divided, of_genes, row_totals
 from cellarbor._numerics.preprocessing.scaling import Scaling
 
 
@@ -39,7 +39,7 @@ class Normalisation:
         if self.kind != "counts":
             return values
         # As scanpy rounds it.
-        totals = totals_and_least(whole)[0].astype(np.float32)
+        totals = row_totals(whole).astype(np.float32)
         return divided(values, totals / np.float32(self.depth))
 
 

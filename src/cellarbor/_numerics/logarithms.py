@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_VALUES_IN_THE_CACHE = 2**16
+_VALUES_IN_THE_CACHE = 2**15
 
 
 def log1p(values: np.ndarray) -> np.ndarray:
@@ -10,7 +10,9 @@ def log1p(values: np.ndarray) -> np.ndarray:
     found = np.empty_like(values)
     for start in range(0, len(values), _VALUES_IN_THE_CACHE):
         some = values[start : start + _VALUES_IN_THE_CACHE]
-        sums = some + 1
+        sums, lost = some + 1, found[start : start + len(some)]
         # What the sum rounds away is added back.
-        found[start : start + len(some)] = np.log(sums) + (some - (sums - 1)) / sums
+        np.subtract(some, np.subtract(sums, 1, out=lost), out=lost)
+        lost /= sums
+        lost += np.log(sums, out=sums)
     return found

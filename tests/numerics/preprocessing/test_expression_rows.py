@@ -20,7 +20,7 @@ def blocks(draw):
 
 @given(blocks())
 def test_a_rows_total_and_least_value_are_those_of_what_it_stores(block):
-    totals, least = expression_rows.totals_and_least(block)
+    totals, least = expression_rows.row_totals(block), expression_rows.least_values(block)
     values = block.toarray()
     np.testing.assert_allclose(totals, np.abs(values).sum(axis=1, dtype=float))
     np.testing.assert_array_equal(least, values.min(axis=1, where=values != 0, initial=np.inf))
@@ -40,7 +40,8 @@ def test_genes_are_taken_in_any_order_and_more_than_once(block, genes):
         np.testing.assert_array_equal(found.toarray(), block.toarray()[:, some])
 
 
-@given(blocks(), st.integers(0, 70))
+@given(blocks(), st.integers(0, 140))
 def test_a_product_with_axes_is_scipys(block, n_axes):
     axes = np.random.default_rng(0).standard_normal((12, n_axes))
-    np.testing.assert_allclose(expression_rows.times(block, axes), block @ axes, atol=1e-12)
+    rounding = 16 * np.finfo(np.float32).eps * (abs(block) @ abs(axes))
+    assert (abs(expression_rows.times(block, axes) - block @ axes) <= rounding).all()

@@ -14,7 +14,12 @@ from cellarbor._model.value_kinds import Scale, Totals, scale_of, stated_unit
 from cellarbor._numerics.diffusion.graph import with_values
 from cellarbor._numerics.logarithms import log1p
 from cellarbor._numerics.mapping.thresholds import ALIKE_TOTALS, SHARE_FOR_A_TOTAL
-from cellarbor._numerics.preprocessing.expression_rows import divided, of_genes, totals_and_least
+from cellarbor._numerics.preprocessing.expression_rows import (
+    divided,
+    least_values,
+    of_genes,
+    row_totals,
+)
 
 _CELLS_SAMPLED = 500
 
@@ -52,7 +57,7 @@ class Rescaling:
         assert self.counted is not None
         is_whole = len(self.counted) == block.shape[1]
         counted = block if is_whole else of_genes(block, self.counted)
-        return totals_and_least(self._linear(counted))[0]
+        return row_totals(self._linear(counted))
 
 
 @dataclass(frozen=True)
@@ -170,7 +175,7 @@ def rescaling_for(
     shares = totals.shares.astype(float)
     by_cell = replace(by_cell, factor=totals.median * (shares[is_shared].sum() / shares.sum()))
     # Where one molecule has the same value in most cells, they were never normalised.
-    least = totals_and_least(query.sample)[1]
+    least = least_values(query.sample)
     is_raw = scale.kind == "counts" or (len(least) > 2 and np.median(least) == least.min())
     found = by_cell if totals.are_equal or is_raw else _one_factor(by_cell, query)
     return found, doubt if totals.is_guess else None

@@ -30,7 +30,7 @@ from cellarbor._model.selection import chosen_cells, source_key
 from cellarbor._model.sizes import Work
 from cellarbor._model.value_kinds import scale_of, stated_unit
 from cellarbor._numerics.counting import positions_of
-from cellarbor._numerics.preprocessing.expression_rows import of_genes, totals_and_least
+from cellarbor._numerics.preprocessing.expression_rows import of_genes, row_totals
 
 logger = logging.getLogger("cellarbor")
 
@@ -75,7 +75,7 @@ def _survey_block(
             else:
                 block = canonical(block)
                 values, edges = block.data, block.indptr[edges]
-                depth = totals_and_least(block)[0]
+                depth = row_totals(block)
                 n_genes.append(np.diff(block.indptr).astype(np.int32))
                 in_mito += [block @ mito] if mito.any() else []
                 digest.update(n_genes[-1].data)

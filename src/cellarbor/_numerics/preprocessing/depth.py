@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 from cellarbor._numerics.diffusion.graph import with_values
 from cellarbor._numerics.logarithms import log1p
-from cellarbor._numerics.preprocessing.expression_rows import totals_and_least
+from cellarbor._numerics.preprocessing.expression_rows import least_values, row_totals
 from cellarbor._numerics.preprocessing.thresholds import DEPTH_DEGREE, DEPTHS_APART, LONE_SHARE
 
 _NEARLY_ALL = 1 - 2**-23  # in single precision
@@ -13,7 +13,7 @@ _NEARLY_ALL = 1 - 2**-23  # in single precision
 
 def log_depth(linear: sp.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
     """Of each cell, and the value of one molecule in it, which is taken to be its least."""
-    totals, least = totals_and_least(linear)
+    totals, least = row_totals(linear), least_values(linear)
     molecule = np.where(np.isinf(least), 1, np.maximum(least, 1e-30))
     return np.log(np.maximum(totals / molecule, 1)), molecule
 

@@ -8,6 +8,7 @@ from cellarbor._numerics.diffusion.graph import with_values
 
 CSR = "f4[::1], i4[::1], i8[::1]"
 """The signature of `arrays_of`."""
+_COLUMNS_AT_ONCE = 64
 
 
 def arrays_of(matrix: sp.csr_matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -18,23 +19,26 @@ def arrays_of(matrix: sp.csr_matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray
     )
 
 
-@compiled(f"{CSR}, f8[::1], f8[::1]")
-def _measure(
-    data: np.ndarray, _: np.ndarray, pointers: np.ndarray, totals: np.ndarray, least: np.ndarray
-) -> None:
+@compiled(f"{CSR}, f8[::1]", reorders_sums=True)
+def _add_up(data: np.ndarray, _: np.ndarray, pointers: np.ndarray, totals: np.ndarray) -> None:
     for row in range(len(totals)):
-        total, smallest = 0.0, np.float32(np.inf)
+        total = 0.0
         for at in range(np.uint64(pointers[row]), np.uint64(pointers[row + 1])):
             total += abs(data[at])
-            smallest = data[at] if data[at] < smallest else smallest
-        totals[row], least[row] = total, smallest
+        totals[row] = total
 
 
-def totals_and_least(matrix: sp.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's sum of absolute values, and its least stored value, or inf."""
-    totals, least = np.empty((2, matrix.shape[0]))
-    _measure(*arrays_of(matrix), totals, least)
-    return totals, least
+def row_totals(matrix: sp.csr_matrix) -> np.ndarray:
+    """Each row's sum of absolute values."""
+    _add_up(*arrays_of(matrix), totals := np.empty(matrix.shape[0]))
+    return totals
+
+
+def least_values(matrix: sp.csr_matrix) -> np.ndarray:
+    """Each row's least stored value, or inf."""
+    least, filled = np.full(matrix.shape[0], np.inf), np.flatnonzero(np.diff(matrix.indptr))
+    least[filled] = np.minimum.reduceat(matrix.data[: matrix.nnz], matrix.indptr[filled])
+    return least
 
 
 @compiled(f"{CSR}, f4[::1], f4[::1]")
@@ -87,20 +91,31 @@ def of_genes(matrix: sp.csr_matrix, genes: np.ndarray) -> sp.csr_matrix:
     return found if np.array_equal(distinct, genes) else found[:, order]
 
 
-@compiled(f"{CSR}, f8[:, ::1], f8[:, ::1]")
+@compiled(f"{CSR}, f4[:, ::1], f4[:, ::1]")
 def _multiply(
     data: np.ndarray, genes: np.ndarray, pointers: np.ndarray, axes: np.ndarray, found: np.ndarray
 ) -> None:
+    """Of a width that is known when it is compiled, the sums stay in the processor's registers."""
+    sums = np.empty(_COLUMNS_AT_ONCE, np.float32)
     for row in range(len(found)):
+        for column in range(_COLUMNS_AT_ONCE):
+            sums[column] = 0
         for at in range(np.uint64(pointers[row]), np.uint64(pointers[row + 1])):
-            gene, value = np.uint64(genes[at]), np.float64(data[at])
-            for column in range(axes.shape[1]):
-                found[row, column] += value * axes[gene, column]
+            gene, value = np.uint64(genes[at]), data[at]
+            for column in range(_COLUMNS_AT_ONCE):
+                sums[column] += value * axes[gene, column]
+        for column in range(_COLUMNS_AT_ONCE):
+            found[row, column] = sums[column]
 
 
 def times(matrix: sp.csr_matrix, axes: np.ndarray) -> np.ndarray:
-    """`matrix @ axes`, with the processor's widest instructions, which SciPy's build lacks."""
+    """`matrix @ axes` in single precision, several times as fast as SciPy's."""
     assert matrix.shape[1] == len(axes)
-    found = np.zeros((matrix.shape[0], axes.shape[1]))
-    _multiply(*arrays_of(matrix), for_a_loop(axes, np.float64), found)
+    entries, found = arrays_of(matrix), np.empty((matrix.shape[0], axes.shape[1]), np.float32)
+    some, sums = (np.zeros((n, _COLUMNS_AT_ONCE), np.float32) for n in matrix.shape[::-1])
+    for start in range(0, axes.shape[1], _COLUMNS_AT_ONCE):
+        width = min(_COLUMNS_AT_ONCE, axes.shape[1] - start)
+        some[:, :width] = axes[:, start : start + width]
+        _multiply(*entries, some, sums)
+        found[:, start : start + width] = sums[:, :width]
     return found

@@ -32,7 +32,8 @@ def _add(
     squares: bool,
     sums: np.ndarray,
 ) -> None:
-    for row in range(len(groups)):
+    """Group by group, so that one's sums stay in the processor's cache."""
+    for row in np.argsort(groups, kind="mergesort"):
         group = np.uint64(groups[row])
         for at in range(np.uint64(pointers[row]), np.uint64(pointers[row + 1])):
             gene, value = np.uint64(genes[at]), np.float64(data[at])

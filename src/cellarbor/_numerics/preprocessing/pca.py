@@ -6,25 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
-from scipy.linalg.blas import dsyrk, ssyr, ssyrk
+from scipy.linalg.blas import dsyrk, ssyrk
 
 from cellarbor._numerics.compiling import compiled
-from cellarbor._numerics.preprocessing.expression_rows import CSR, arrays_of
+from cellarbor._numerics.preprocessing.expression_rows import CSR, arrays_of, of_genes, times
+from cellarbor._numerics.preprocessing.gene_sums import GeneSums
 
 # For genes that fewer cells have, a sparse product beats BLAS.
 _SHARE_OF_A_COMMON_GENE = 0.1
 
 
-@compiled(f"{CSR}, f4[:, ::1], f4[:, ::1], f4[:, ::1]")
+@compiled(f"{CSR}, f4[:, ::1]")
 def _add_products(
-    data: np.ndarray,
-    genes: np.ndarray,
-    pointers: np.ndarray,
-    common: np.ndarray,
-    lower: np.ndarray,
-    with_common: np.ndarray,
+    data: np.ndarray, genes: np.ndarray, pointers: np.ndarray, lower: np.ndarray
 ) -> None:
-    """Of the sparse genes with themselves and with the dense ones. A row's genes must be sorted.
+    """Of each gene with those before it. A row's genes must be sorted.
 
     It goes gene by gene, so that the row of sums stays in the processor's nearest cache.
     """
@@ -46,8 +42,6 @@ def _add_products(
             row, value = rows[at], data[entries[at]]
             for other in range(np.uint64(pointers[row]), np.uint64(entries[at] + 1)):
                 lower[gene, np.uint64(genes[other])] += value * data[other]
-            for column in range(common.shape[1]):
-                with_common[gene, column] += value * common[row, column]
 
 
 @dataclass(frozen=True)
@@ -70,20 +64,23 @@ class Scatter:
     def of_sparse(cls, values: sp.csr_matrix) -> "Scatter":
         """Only the common genes are made dense and centred: a rare one's mean is near zero."""
         n_cells, n_genes = values.shape
-        mean = np.bincount(values.indices, values.data, n_genes) / n_cells
-        is_common = values.getnnz(axis=0) > _SHARE_OF_A_COMMON_GENE * n_cells
-        common, rare = values[:, is_common].toarray(), values.copy()
-        common -= mean[is_common].astype(np.float32)
-        rare.data[is_common[rare.indices]] = 0
-        rare.eliminate_zeros()
-        rare.sort_indices()
-        whole = np.zeros((n_genes, n_genes), np.float32)
-        with_common = np.zeros((n_genes, common.shape[1]), np.float32)
-        _add_products(*arrays_of(rare), common, whole, with_common)
-        with_common[is_common] = common.T @ common
-        whole[:, is_common], whole[is_common] = with_common, with_common.T
-        rare_mean = np.where(is_common, 0, mean)
-        return cls(n_cells, mean, ssyr(-n_cells, rare_mean, a=whole.T, overwrite_a=True))
+        totals = GeneSums(everyone := np.zeros(n_cells, int), 1, n_genes)
+        totals.add_with_counts(values, everyone)
+        sums, seen = (matrix.toarray()[0] for matrix in totals.matrices())
+        mean, is_common = sums / n_cells, seen > _SHARE_OF_A_COMMON_GENE * n_cells
+        common, rare = np.flatnonzero(is_common), np.flatnonzero(~is_common)
+        centred, sparse = (
+            of_genes(values, common).toarray(),
+            of_genes(values, rare).sorted_indices(),
+        )
+        centred -= mean[common].astype(np.float32)
+        among_rare = np.zeros((len(rare),) * 2, np.float32)
+        _add_products(*arrays_of(sparse), among_rare)
+        among_rare -= np.outer(*[np.sqrt(n_cells, dtype="f") * mean[rare].astype("f")] * 2)
+        across = times(sparse.T.tocsr(), centred)
+        whole = np.block([[centred.T @ centred, across.T], [across, among_rare]])
+        place = np.argsort(np.concatenate([common, rare]))
+        return cls(n_cells, mean, whole.take(place, axis=0).take(place, axis=1).T)
 
 
 def pooled(scatters: Iterable[Scatter], n_genes: int) -> Scatter:

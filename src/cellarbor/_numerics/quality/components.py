@@ -10,7 +10,7 @@ from cellarbor._numerics.diffusion.graph import with_values
 from cellarbor._numerics.kmeans import kmeans
 from cellarbor._numerics.knn.brute_force import nearest_centre
 from cellarbor._numerics.logarithms import log1p
-from cellarbor._numerics.preprocessing.expression_rows import divided, of_genes, totals_and_least
+from cellarbor._numerics.preprocessing.expression_rows import divided, of_genes, row_totals
 from cellarbor._numerics.quality import thresholds
 
 _CELLS_FITTED = 3000
@@ -18,7 +18,7 @@ _KMEANS_ROUNDS = 10
 
 
 def molecules_of(counts: sp.csr_matrix) -> np.ndarray:
-    return totals_and_least(counts)[0]
+    return row_totals(counts)
 
 
 def gene_totals(counts: sp.csr_matrix) -> np.ndarray:
