@@ -16,10 +16,11 @@ _MARKERS_SHOWN = 8
 
 
 def _outcome(found: Mapping) -> str:
-    n_sure = found.n_cells - found.n_excluded - found.n_unsure - found.n_unknown
-    empty = f" {found.n_excluded:,} were left out." * (found.n_excluded > 0)
+    n_mapped = found.n_cells - found.n_excluded
+    n_sure = n_mapped - found.n_unsure - found.n_unknown
+    empty = f" Another {found.n_excluded:,} were left out." * (found.n_excluded > 0)
     return (
-        f"Of {found.n_cells:,} cells mapped onto {found.reference}, {n_sure:,} reach a narrowest "
+        f"Of {n_mapped:,} cells mapped onto {found.reference}, {n_sure:,} reach a narrowest "
         f"clade, {found.n_unsure:,} are unsure and stop at a broader one, and {found.n_unknown:,} "
         f"are unknown.{empty}"
     )
