@@ -7,6 +7,7 @@ the caller's to lower, through `constants`.
 import pickle
 import re
 import sys
+import threading
 import tracemalloc
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -65,8 +66,10 @@ class Counts:
 
 
 def _bytes_read():
-    """By all threads, since zarr reads in its own."""
-    return psutil.Process().io_counters().read_chars
+    """Zarr reads in threads of its own. Those of other tests' clusters keep reading /proc."""
+    loops = [thread.native_id for thread in threading.enumerate() if thread.name == "IO loop"]
+    aside = sum(int(Path(f"/proc/self/task/{n}/io").read_text().split()[1]) for n in loops)
+    return psutil.Process().io_counters().read_chars - aside
 
 
 def _note_opening(event, arguments):
