@@ -86,13 +86,16 @@ METHODS = {
     "Leiden": scanpy,
     "scranpy": scranpy,
 }
+ON_REQUEST = {"integrated": partial(ours, integrate="batch")}
 
 
 def measure(name: str, method: str, data: Path | None, seed: int) -> list[tuple]:
     adata, levels = counts_of(name, data)
     (scored, truth), rows = common.scored_cells(levels), []
     labels = pd.Categorical(levels.iloc[:, -1]).codes
-    for suffix, (heights, groups) in METHODS[method](adata, scored, seed).items():
+    if method == "integrated":
+        adata.obs["batch"] = read_cells(data, name.removesuffix(THINNED)).obs["batch"].to_numpy()
+    for suffix, (heights, groups) in (METHODS | ON_REQUEST)[method](adata, scored, seed).items():
         scores = {"tree": common.triplet(heights, truth)}
         if groups is not None:
             known = groups[labels >= 0], labels[labels >= 0]
@@ -104,7 +107,7 @@ def measure(name: str, method: str, data: Path | None, seed: int) -> list[tuple]
 
 def main() -> None:
     parser = common.parser(__doc__, SETS)
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--methods", nargs="+", choices=METHODS | ON_REQUEST, default=list(METHODS))
     parser.add_argument("--seeds", type=int, default=1)
     options, rows = parser.parse_args(), []
     warnings.simplefilter("ignore")
