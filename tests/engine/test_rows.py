@@ -1,9 +1,12 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cellarbor._engine.rows import RowArray, RowLayout
+from cellarbor._engine.rows import RowArray, RowLayout, write_whole
+from cellarbor._io.matrix import CellRows
 
 VALUES = np.vstack([np.zeros((7, 2)), np.arange(32).reshape(16, 2)]).astype(np.float32)
 
@@ -24,3 +27,12 @@ def test_reads_as_numpy_indexes(stored, rows):
 def test_rows_past_the_end_are_refused(stored):
     with pytest.raises(IndexError):
         stored.read(np.array([23]))
+
+
+def test_a_task_reads_the_stored_nodes_of_its_cells_for_itself(stored, tmp_path):
+    nodes = np.random.default_rng(0).integers(-1, 23, 50_000)
+    write_whole(handle := RowArray.create(tmp_path, RowLayout(nodes.shape, np.int32)), nodes)
+    task = pickle.dumps(CellRows(stored, handle).defer(slice(100, 40_000)))
+    expected = np.where(nodes[:, None] < 0, np.nan, VALUES[nodes])[100:40_000]
+    np.testing.assert_array_equal(pickle.loads(task)(), expected)
+    assert len(task) < 5000

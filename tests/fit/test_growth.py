@@ -33,6 +33,7 @@ CAPS = {
     "_io.matrix._VALUES_IN_A_LONG_READ": 1,
     "_io.matrix._VALUES_READ_AT_ONCE": 1,
     "_numerics.counting.STRETCH": BLOCK,
+    "_numerics.diffusion.landmarks.MOST_CANDIDATES": 64,
     "_numerics.disk.tsne.MOST_ANCHORS": 32,
 }
 SETTINGS = {"n_landmarks": 16, "n_neighbors": 6, "search": "ivf", "partition_size": 500}

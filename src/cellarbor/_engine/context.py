@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from cellarbor._engine.memory import size_in_words, watching_memory
+from cellarbor._engine.memory import release_free_memory, size_in_words, watching_memory
 from cellarbor._engine.progress import Progress, duration, plain_lines
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._engine.work_folder import WorkFolder
@@ -83,6 +83,7 @@ class Context:
         cost, started = Cost(name), time.monotonic()
         self.work.record(stage=name, step=None)
         self._open_costs.append(cost)
+        release_free_memory()
         try:
             with watching_memory() as peak:
                 yield cost

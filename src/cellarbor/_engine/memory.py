@@ -1,5 +1,6 @@
-"""The peak memory of this process over a stretch of work."""
+"""The memory of this process: its peak over a stretch of work, and giving back what is free."""
 
+import ctypes
 import resource
 import sys
 import threading
@@ -42,6 +43,12 @@ def watching_memory() -> Iterator[Peak]:
         sampler.join()
         new_record = _lifetime_peak() if _lifetime_peak() > record else 0
         peak.bytes = max(peak.bytes, process.memory_info().rss, new_record)
+
+
+def release_free_memory() -> None:
+    """glibc keeps what each thread has freed, and a later stage's large arrays cannot use it."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def size_in_words(n_bytes: float) -> str:

@@ -57,7 +57,7 @@ from cellarbor._fit.values import (
 from cellarbor._io.additions import Additions
 from cellarbor._io.dataset import Dataset
 from cellarbor._io.fingerprints import fingerprint
-from cellarbor._io.matrix import CellRows, Converted, Densified, HeldMatrix, Matrix
+from cellarbor._io.matrix import Converted, Densified, HeldMatrix, Matrix
 from cellarbor._model import fields
 from cellarbor._model.batches import Batches, batches_to_correct
 from cellarbor._model.clades import Clades
@@ -213,7 +213,7 @@ def _landmark_weights(run: Diffused) -> Matrix:
     by_node: Matrix = run.steps.to_landmarks
     if run.model.method == "exact" and run.landmarks.count == len(run.nodes):
         by_node = HeldMatrix(sp.identity(run.landmarks.count, np.float32, format="csr"))
-    return CellRows(by_node, run.nodes.node_of_cell)
+    return run.nodes.cell_rows(by_node)
 
 
 def _with_tag(nodes: Any, tag: int) -> np.ndarray:
@@ -224,8 +224,9 @@ def _cell_fields(context: Context, run: Diffused, config: Config) -> Additions:
     node_of_cell, weights = run.nodes.node_of_cell, _landmark_weights(run)
     between, cells = landmark_distances(context, run.model), cells_key(run.model.run, node_of_cell)
     tagged = partial(_with_tag, tag=run_tag(run.model.run))
+    numbers = run.nodes.stored or HeldMatrix(node_of_cell[:, None])
     values: dict[fields.Field, Any] = {
-        fields.NODE: Converted(HeldMatrix(node_of_cell[:, None]), tagged, n_columns=2),
+        fields.NODE: Converted(numbers, tagged, n_columns=2),
         fields.BALL: place_in_ball(context, cells, weights, between, config.ball_dimensions),
     }
     if run.neighbors:
@@ -258,7 +259,7 @@ def _from_nodes(
 ) -> dict[fields.Field, Any]:
     tip = clades.of_leaf.astype(np.int16)[leaf_of_node]
     places = place_on_disk(context, run.points, run.steps, clades, tip, seed)
-    found: dict[fields.Field, Any] = {fields.DISK: CellRows(places, run.nodes.node_of_cell)}
+    found: dict[fields.Field, Any] = {fields.DISK: run.nodes.cell_rows(places)}
     if run.batches and run.neighbors:
         found[fields.MIXING] = batch_mixing(
             context, run.neighbors, run.nodes, run.batches, clades, tip

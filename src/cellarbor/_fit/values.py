@@ -12,7 +12,7 @@ from cellarbor._engine.rows import RowArray
 from cellarbor._engine.sparse_rows import SparseRows
 from cellarbor._engine.stage import Stage
 from cellarbor._io.fingerprints import array_key
-from cellarbor._io.matrix import Matrix
+from cellarbor._io.matrix import CellRows, Matrix
 from cellarbor._model.correction import Correction
 from cellarbor._model.diffusion import Diffusion
 from cellarbor._model.transform import Normalisation, Transform
@@ -54,9 +54,14 @@ class Nodes:
     """−1 for an excluded cell."""
     first_cell: np.ndarray
     summary: dict[str, Any] = field(default_factory=dict)
+    stored: RowArray | None = None
+    """`node_of_cell` in the work folder, so that it need not pass through the scheduler."""
 
     def __len__(self) -> int:
         return len(self.first_cell)
+
+    def cell_rows(self, by_node: Any) -> CellRows:
+        return CellRows(by_node, self.stored or self.node_of_cell)
 
     @property
     def are_the_cells(self) -> bool:

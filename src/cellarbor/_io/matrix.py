@@ -163,11 +163,12 @@ class CellRows:
     """Rows stored for each node of the graph, seen for each cell; node −1 gives NaN or nothing."""
 
     by_node: Any
-    node_of_cell: np.ndarray
+    node_of_cell: Any
+    """An array, or a handle on a stored one, which a task then reads for itself."""
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return len(self.node_of_cell), self.by_node.shape[1]
+        return self.node_of_cell.shape[0], self.by_node.shape[1]
 
     def read(self, rows: slice | np.ndarray) -> Any:
         return _rows_of_nodes(self.by_node, self.node_of_cell[rows])
@@ -175,6 +176,8 @@ class CellRows:
     def defer(self, rows: slice) -> Callable[[], Any]:
         if isinstance(self.by_node, HeldMatrix):
             return _HeldRows(self, rows)
+        if not isinstance(self.node_of_cell, np.ndarray):
+            return partial(self.read, rows)
         return partial(_rows_of_nodes, self.by_node, self.node_of_cell[rows])
 
 

@@ -9,6 +9,7 @@ from cellarbor._analyses.audit.results import Audit
 from cellarbor._analyses.clades import clade_table
 from cellarbor._analyses.mapping.results import Mapping
 from cellarbor._analyses.quality import what_was_set_aside
+from cellarbor._engine.memory import release_free_memory
 from cellarbor._io.anndata.file_dataset import FileDataset
 from cellarbor._model import fields
 from cellarbor._model.result import Result
@@ -19,6 +20,7 @@ _ROWS_SHOWN = 8
 
 def summary_of(output: Path, key: str) -> str:
     words = shlex.quote(str(output)) + ("" if key == "hdd" else f" --key {key}")
+    release_free_memory()
     result = Result(FileDataset(output), key)
     lines = closing_lines(clade_table(result), words, fields.CLADE.name(key))
     return with_quality(result, lines)
@@ -48,13 +50,14 @@ def misplaced_lines(table: pd.DataFrame) -> str:
 
 
 def mapping_lines(found: Mapping, key: str) -> str:
-    n_sure = found.n_cells - found.n_excluded - found.n_unsure - found.n_unknown
+    n_mapped = found.n_cells - found.n_excluded
+    n_sure = n_mapped - found.n_unsure - found.n_unknown
     lines = [
-        f"Of {found.n_cells:,} cells, {n_sure:,} reach a narrowest clade of {found.reference}, "
+        f"Of {n_mapped:,} cells, {n_sure:,} reach a narrowest clade of {found.reference}, "
         f"{found.n_unsure:,} stop at a broader one, and {found.n_unknown:,} are unknown."
     ]
     if found.n_excluded:
-        lines.append(f"{found.n_excluded:,} were left out, as all zeros or by --qc.")
+        lines.append(f"Another {found.n_excluded:,} were left out, as all zeros or by --qc.")
     if found.n_genes:
         n_missing = len(found.missing_genes)
         lines.append(f"{n_missing:,} of the reference's {found.n_genes:,} genes were missing.")

@@ -5,10 +5,10 @@ import logging
 import numpy as np
 
 from cellarbor._engine.context import Context
-from cellarbor._engine.parts import Arrays, Parts
+from cellarbor._engine.parts import Arrays, Parts, concatenated
 from cellarbor._engine.rows import RowArray, RowLayout
 from cellarbor._engine.sampling import fetch, sample_positions
-from cellarbor._engine.shuffle import summed
+from cellarbor._engine.shuffle import reduced, summed
 from cellarbor._engine.sparse_rows import SparseRows
 from cellarbor._engine.stage import Stage, Step
 from cellarbor._fit.diffusion.large_graphs import coarsen_in_blocks
@@ -33,7 +33,7 @@ _NEAREST = ("owner", "to_centre")
 def _memory(size: Sizes) -> int:
     if size.config.graph:
         return 60 * min(size.cells, MOST_NODES_COARSENED) * size.edges
-    return 24 * size.block * size.width
+    return max(24 * size.block * size.width, 16 * min(size.cells, landmarks.MOST_CANDIDATES) ** 2)
 
 
 def _time(size: Sizes) -> Work:
@@ -97,20 +97,38 @@ def _uncovered(
     return {"points": block[worst], "excess": excess, "owner": owner, "to_centre": to_centre}
 
 
+def _least_covered(sought: Parts, files: range) -> Arrays:
+    found = concatenated([sought.read(part, ["points", "excess"]) for part in files])
+    worst = np.argsort(-found["excess"], kind="stable")[: landmarks.MOST_CANDIDATES]
+    return {name: values[worst] for name, values in found.items()}
+
+
+def _moved_to_the_rare(
+    sought: Parts, centres: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which centres are kept, and those followed by the new ones."""
+    candidates = _least_covered(sought, range(len(sought)))["points"]
+    new = landmarks.centres_for(candidates, centres, int(landmarks.MOST_MOVED_SHARE * count))
+    kept = landmarks.thinned(centres, count - len(new))
+    return kept, np.vstack([centres[kept], new])
+
+
 def _assign_with_rare_populations(
-    stage: Stage, points: RowArray, neighbors: Neighbors, centres: np.ndarray, count: int
+    context: Context,
+    stage: Stage,
+    points: RowArray,
+    neighbors: Neighbors,
+    centres: np.ndarray,
+    count: int,
 ) -> Parts:
     """Seeding saw only a sample, which may have missed a rare population."""
     each = max(4 * landmarks.MOST_CANDIDATES // len(points.blocks), 256)
     tasks = [(points, neighbors.distance, rows, centres, each) for rows in points.blocks]
     sought = stage.compute_parts("seeking rare cells", _uncovered, tasks)
     stage.drop_when_committed("seeking rare cells")
-    found = [sought.read(part, ["points", "excess"]).values() for part in range(len(sought))]
-    candidates, excess = map(np.concatenate, zip(*found, strict=True))
-    worst = np.argsort(-excess, kind="stable")[: landmarks.MOST_CANDIDATES]
-    new = landmarks.centres_for(candidates[worst], centres, int(landmarks.MOST_MOVED_SHARE * count))
-    kept = landmarks.thinned(centres, count - len(new))
-    shared = sought, kept, np.vstack([centres[kept], new])
+    task = reduced(stage, sought, _least_covered), centres, count
+    [moved] = context.map("moving landmarks", _moved_to_the_rare, [task])
+    shared = sought, *moved
     return stage.compute_parts(
         "assigning", _sums_again, [(points, n, *shared) for n in range(len(sought))]
     )
@@ -132,7 +150,7 @@ def place_landmarks(
             return {"count": count}
         centres = _kmeans(context, stage, array, count, config.seed)
         if array.shape[0] > _SEEDED_FROM_A_LANDMARK * count:
-            parts = _assign_with_rare_populations(stage, array, neighbors, centres, count)
+            parts = _assign_with_rare_populations(context, stage, array, neighbors, centres, count)
         else:
             parts = stage.compute_parts(
                 "assigning", _sums, [(array, r, centres) for r in array.blocks]

@@ -55,7 +55,7 @@ def _time(size: Sizes) -> Work:
     return Work(4 + loading, shared, -(-2 * size.cells // size.partition))
 
 
-NEIGHBORS = Step("neighbors", 3, _memory, "a lower --partition-size", time=_time)
+NEIGHBORS = Step("neighbors", 2, _memory, "a lower --partition-size", time=_time)
 # Only where cells are left out or repeated, and with less memory than the graph.
 NEIGHBOR_CELLS = Step("neighbor cells", 1, lambda size: 0)
 
@@ -200,4 +200,4 @@ def neighbor_matrix(context: Context, neighbors: Neighbors, nodes: Nodes) -> Cel
     if not nodes.are_the_cells:
         cells = context.stage(NEIGHBOR_CELLS, {"neighbors": neighbors.key}, build).rows("cells")
     by_node = _NeighborRows(cells, neighbors.distance, len(nodes.node_of_cell))
-    return CellRows(by_node, nodes.node_of_cell)
+    return nodes.cell_rows(by_node)

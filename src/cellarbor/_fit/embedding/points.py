@@ -110,8 +110,8 @@ def prepare_points(
         matrix, content = integrated.array, integrated.key
     metric, keep = settle_metric(config.metric, matrix.shape[1]), usable_cells(source, config)
     stage = _node_stage(context, matrix, content, keep, metric)
-    first_cell = stage.rows("first_cell").read()
-    node_of_cell = first_cell if len(first_cell) == len(keep) else stage.rows("node_of_cell").read()
+    first_cell, stored = stage.rows("first_cell").read(), stage.rows("node_of_cell")
+    node_of_cell = first_cell if len(first_cell) == len(keep) else stored.read()
     counts = {
         "n_outside": int((~chosen).sum()),
         "n_empty": int((chosen & ~keep).sum()),
@@ -121,7 +121,7 @@ def prepare_points(
         logger.warning("%d all-zero cells are excluded; their leaf is -1", counts["n_empty"])
     if counts["n_duplicates"]:
         logger.info("%d cells repeat another cell, and share its place", counts["n_duplicates"])
-    nodes = Nodes(stage.key, node_of_cell, first_cell, summary | counts)
+    nodes = Nodes(stage.key, node_of_cell, first_cell, summary | counts, stored)
     return Points(nodes, stage.rows("points"), metric, key, matrix)
 
 
