@@ -41,11 +41,21 @@ def snn_graph(points: np.ndarray) -> sp.csr_matrix:
     return graph
 
 
-def louvain(graph: sp.csr_matrix, seed: int) -> np.ndarray:
+def louvain(graph: sp.csr_matrix, seed: int, resolution: float = 1) -> np.ndarray:
     from sknetwork.clustering import Louvain  # late: it loads all of scikit-network
 
     options = {"modularity": "newman", "return_probs": False, "return_aggregate": False}
-    return Louvain(shuffle_nodes=True, random_state=seed, **options).fit(graph).labels_
+    return Louvain(resolution, shuffle_nodes=True, random_state=seed, **options).fit(graph).labels_
+
+
+def louvain_of_each(graphs: list[sp.csr_matrix], seed: int) -> list[np.ndarray]:
+    """In one call, as a call costs more than a small graph does. Each must have an edge.
+
+    Side by side with equal weights, and at n times the resolution, n graphs keep their modularity.
+    """
+    joined = sp.csr_matrix(sp.block_diag([graph / graph.data.sum() for graph in graphs]))
+    ends = np.cumsum([graph.shape[0] for graph in graphs])
+    return np.split(louvain(joined, seed, len(graphs)), ends[:-1])
 
 
 def communities(graph: sp.csr_matrix, n_runs: int, rng: np.random.Generator) -> np.ndarray:

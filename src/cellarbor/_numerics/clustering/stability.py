@@ -4,19 +4,13 @@ The measure is Hennig's (2007): the mean Jaccard index between a cluster and its
 """
 
 import numpy as np
-import scipy.sparse as sp
 
 from cellarbor._numerics.clustering import thresholds
-from cellarbor._numerics.clustering.snn_louvain import communities, snn_graph
+from cellarbor._numerics.clustering.snn_louvain import louvain_of_each, snn_graph
 from cellarbor._numerics.diffusion.graph import row_of_entry
 
 
-def _returned(graph: sp.csr_matrix, side: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    is_there = np.bincount(side, minlength=2) >= thresholds.FEWEST_CELLS // 2
-    # Without an edge between the sides, no community could hold both.
-    if not is_there.all() or (side[row_of_entry(graph)] == side[graph.indices]).all():
-        return is_there.astype(float)
-    found = communities(graph, 1, rng)
+def _returned(found: np.ndarray, side: np.ndarray) -> np.ndarray:
     shared = np.zeros((found.max() + 1, 2))
     np.add.at(shared, (found, side), 1)
     # Each community goes to the side that most of its cells are on.
@@ -34,8 +28,17 @@ def stability(
         return np.full(2, np.nan)
     graph, side = snn_graph(points[rows]), is_second[rows].astype(int)
     unit = rows if sample is None else sample[rows]
-    known, found = np.unique(unit), []
+    known, found, graphs, drawn_sides = np.unique(unit), [], [], []
     for _ in range(thresholds.REDRAWS):
         drawn = np.flatnonzero(np.isin(unit, rng.choice(known, len(known))))
-        found.append(_returned(graph[drawn][:, drawn], side[drawn], rng))
+        among, own = graph[drawn][:, drawn], side[drawn]
+        is_there = np.bincount(own, minlength=2) >= thresholds.FEWEST_CELLS // 2
+        # Without an edge between the sides, no community could hold both.
+        if not is_there.all() or (own[row_of_entry(among)] == own[among.indices]).all():
+            found.append(is_there.astype(float))
+        else:
+            graphs.append(among)
+            drawn_sides.append(own)
+    if graphs:
+        found += map(_returned, louvain_of_each(graphs, int(rng.integers(2**31))), drawn_sides)
     return np.mean(found, axis=0)
