@@ -50,11 +50,10 @@ def misplaced_lines(table: pd.DataFrame) -> str:
 
 
 def mapping_lines(found: Mapping, key: str) -> str:
-    n_mapped = found.n_cells - found.n_excluded
-    n_sure = n_mapped - found.n_unsure - found.n_unknown
     lines = [
-        f"Of {n_mapped:,} cells, {n_sure:,} reach a narrowest clade of {found.reference}, "
-        f"{found.n_unsure:,} stop at a broader one, and {found.n_unknown:,} are unknown."
+        f"Of {found.n_mapped:,} cells, {found.n_sure:,} reach a narrowest clade of "
+        f"{found.reference}, {found.n_unsure:,} stop at a broader one, and {found.n_unknown:,} "
+        "are unknown."
     ]
     if found.n_excluded:
         lines.append(f"Another {found.n_excluded:,} were left out, as all zeros or by --qc.")

@@ -39,6 +39,15 @@ class Mapping:
     tag: int | None = None
     """Of its cells; None in format 2."""
 
+    @property
+    def n_mapped(self) -> int:
+        return self.n_cells - self.n_excluded
+
+    @property
+    def n_sure(self) -> int:
+        """Those that reach a narrowest clade."""
+        return self.n_mapped - self.n_unsure - self.n_unknown
+
     def stored(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}
 

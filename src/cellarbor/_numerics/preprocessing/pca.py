@@ -69,14 +69,13 @@ class Scatter:
         sums, seen = (matrix.toarray()[0] for matrix in totals.matrices())
         mean, is_common = sums / n_cells, seen > _SHARE_OF_A_COMMON_GENE * n_cells
         common, rare = np.flatnonzero(is_common), np.flatnonzero(~is_common)
-        centred, sparse = (
-            of_genes(values, common).toarray(),
-            of_genes(values, rare).sorted_indices(),
-        )
+        centred = of_genes(values, common).toarray()
         centred -= mean[common].astype(np.float32)
+        sparse = of_genes(values, rare).sorted_indices()
         among_rare = np.zeros((len(rare),) * 2, np.float32)
         _add_products(*arrays_of(sparse), among_rare)
-        among_rare -= np.outer(*[np.sqrt(n_cells, dtype="f") * mean[rare].astype("f")] * 2)
+        weighted_mean = np.sqrt(n_cells, dtype="f") * mean[rare].astype("f")
+        among_rare -= np.outer(weighted_mean, weighted_mean)
         across = times(sparse.T.tocsr(), centred)
         whole = np.block([[centred.T @ centred, across.T], [across, among_rare]])
         place = np.argsort(np.concatenate([common, rare]))

@@ -16,13 +16,11 @@ _MARKERS_SHOWN = 8
 
 
 def _outcome(found: Mapping) -> str:
-    n_mapped = found.n_cells - found.n_excluded
-    n_sure = n_mapped - found.n_unsure - found.n_unknown
     empty = f" Another {found.n_excluded:,} were left out." * (found.n_excluded > 0)
     return (
-        f"Of {n_mapped:,} cells mapped onto {found.reference}, {n_sure:,} reach a narrowest "
-        f"clade, {found.n_unsure:,} are unsure and stop at a broader one, and {found.n_unknown:,} "
-        f"are unknown.{empty}"
+        f"Of {found.n_mapped:,} cells mapped onto {found.reference}, {found.n_sure:,} reach a "
+        f"narrowest clade, {found.n_unsure:,} are unsure and stop at a broader one, and "
+        f"{found.n_unknown:,} are unknown.{empty}"
     )
 
 
