@@ -13,14 +13,18 @@ N_GENES = 300
 TYPES = np.random.default_rng(0).normal(0, 1, (8, N_GENES))
 
 
-def unknown_shares(known, in_query, seed, effect, own_effect=0.0):
-    """By type of the query. Its batch moves all types alike, and each in a way of its own."""
+def unknown_shares(known, in_query, seed, effect, own_effect=0.0, raised=0):
+    """By type of the query. Its batch moves all types alike, and each in a way of its own.
+
+    The first type has `raised` genes switched on.
+    """
     rng = np.random.default_rng(seed)
     reference = rng.normal(TYPES[known].repeat(120, axis=0), 0.8)
     means = reference.mean(axis=0)
     axes = np.linalg.svd(reference - means, full_matrices=False)[2][:20].T
     reference = ((reference - means) @ axes).astype("f")
     moved = TYPES + rng.normal(0, effect, N_GENES) + rng.normal(0, own_effect, TYPES.shape)
+    moved[0, :raised] += 6
     values = sp.csr_matrix(rng.normal(moved[in_query].repeat(60, axis=0), 0.8), dtype="f")
     embedding, batch = (values @ axes - means @ axes).astype("f"), np.zeros(values.shape[0], "i")
     sample = QuerySample(embedding, batch, np.zeros((1, 1), int), values, means, axes)
@@ -50,3 +54,11 @@ def test_known_types_of_another_experiment_are_known_and_its_new_type_is_not(see
 @pytest.mark.parametrize("in_query", [[5, 6], [5, 6, 7]])
 def test_new_types_alone_do_not_pass_for_known_ones_with_a_batch_effect(in_query):
     assert unknown_shares([0, 1, 2, 3, 4], in_query, 0, effect=0.2).min() > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_gene_alone_makes_no_new_type_and_several_do(seed):
+    types = [0, 1, 2, 3, 4]
+    one, several = (unknown_shares(types, types, seed, effect=0.2, raised=n) for n in (1, 5))
+    assert max(one.max(), several[1:].max()) < 0.1
+    assert several[0] > 0.9

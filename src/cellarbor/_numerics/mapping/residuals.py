@@ -112,5 +112,7 @@ def fit_residuals(
     # The spare axes show how far noise alone reaches.
     signal = np.sqrt(1 - np.minimum(spreads[-1] / np.maximum(spreads[:n_extra], 1e-30), 1) ** 2)
     trust = np.maximum(signal, min(np.sqrt(len(embedding) / thresholds.CELLS_FOR_FULL_TRUST), 1))
-    directions = directions @ turn[:n_extra].T * trust
+    directions = directions @ turn[:n_extra].T
+    leverage = np.maximum((directions**2).sum(axis=1, keepdims=True), thresholds.MOST_LEVERAGE)
+    directions = outside(directions * thresholds.MOST_LEVERAGE / leverage) * trust
     return Residuals(directions, loadings.T @ directions, along(directions)[1] + means @ directions)
