@@ -22,8 +22,8 @@ from cellarbor._report.part import Part
 from cellarbor._report.shown_tree import ShownTree
 
 MOST_CELLS_KEPT = 40_000
-MOST_CELLS_DRAWN = 10_000
-"""At once. Centring the disk on a clade brings out more of its kept cells."""
+MOST_CELLS_DRAWN = 6_000
+"""At once: each thousand takes 0.1 s. Centring on a clade brings out more of its kept cells."""
 _STEPS = 250
 """Of a share, and at most of a mean, so that each is one byte."""
 _LEAST_STEPS = (0.001, 0.01)
