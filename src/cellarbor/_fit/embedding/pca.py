@@ -145,7 +145,7 @@ def _projected(block: Block, logged: Normalisation, means: np.ndarray, axes: np.
 
 def _project(rows: slice, pieces: Readers, logged: Normalisation, fitted: Parts) -> Arrays:
     means, axes = fitted.read(0, ["means", "axes"]).values()
-    found = [_projected(read(), logged, means, np.ascontiguousarray(axes)) for read in pieces]
+    found = [_projected(read(), logged, means, axes) for read in pieces]
     return {name: np.vstack([piece[name] for piece in found]) for name in found[0]}
 
 

@@ -17,10 +17,6 @@ _CELLS_FITTED = 3000
 _KMEANS_ROUNDS = 10
 
 
-def molecules_of(counts: sp.csr_matrix) -> np.ndarray:
-    return row_totals(counts)
-
-
 def gene_totals(counts: sp.csr_matrix) -> np.ndarray:
     return (counts.T @ np.ones(counts.shape[0], np.float32)).astype(float)
 
@@ -58,7 +54,7 @@ class SamplePCA:
         from sklearn.utils.extmath import randomized_svd  # late: reading a result needs none
 
         counts = counts[some_of(counts.shape[0], _CELLS_FITTED, rng)]
-        molecules = molecules_of(counts)
+        molecules = row_totals(counts)
         logged = _logged(counts, molecules, depth := float(np.median(molecules)))
         values = of_genes(logged, genes := _telling_genes(logged)).toarray()
         values -= (means := values.mean(axis=0))
@@ -78,6 +74,6 @@ def find_kinds(counts: sp.csr_matrix, n_kinds: int, rng: np.random.Generator) ->
     if n_kinds < 2:
         return np.zeros(counts.shape[0], int)
     pca = SamplePCA.fit(counts, rng)
-    points = pca.embed(of_genes(counts, pca.genes), molecules_of(counts))
+    points = pca.embed(of_genes(counts, pca.genes), row_totals(counts))
     centres = kmeans(points, n_kinds, int(rng.integers(2**31)), _KMEANS_ROUNDS)
     return np.unique(nearest_centre(points, centres)[0], return_inverse=True)[1]

@@ -9,9 +9,9 @@ import scipy.sparse as sp
 from scipy.special import expit, logit
 
 from cellarbor._numerics.knn.brute_force import nearest_roughly
-from cellarbor._numerics.preprocessing.expression_rows import of_genes
+from cellarbor._numerics.preprocessing.expression_rows import of_genes, row_totals
 from cellarbor._numerics.quality import thresholds
-from cellarbor._numerics.quality.components import SamplePCA, molecules_of, some_of
+from cellarbor._numerics.quality.components import SamplePCA, some_of
 
 _MOST_CELLS_LEARNT_FROM = 4000
 _ROUNDS = 2
@@ -27,7 +27,7 @@ def _sums(
     """Simulated doublets: their counts of the chosen genes, and their molecules of all genes."""
     first, second = rng.integers(len(molecules), size=(2, n_sums))
     sums, n_thinned = chosen[first] + chosen[second], int(thresholds.THINNED_SHARE * n_sums)
-    others = molecules[first] + molecules[second] - molecules_of(sums)
+    others = molecules[first] + molecules[second] - row_totals(sums)
     kept = rng.uniform(*thresholds.THINNED_TO, n_thinned)
     thinned = sums.data[: sums.indptr[n_thinned]]
     whole = np.ceil(thinned)  # corrected counts have fractions
@@ -35,7 +35,7 @@ def _sums(
     thinned *= rng.binomial(whole.astype(np.int64), chance) / whole
     others[:n_thinned] *= kept
     sums.eliminate_zeros()
-    return sums, np.maximum(molecules_of(sums) + others, 1)
+    return sums, np.maximum(row_totals(sums) + others, 1)
 
 
 def _share_of_sums(points: np.ndarray, known: np.ndarray, is_sum: np.ndarray) -> np.ndarray:
@@ -82,7 +82,7 @@ def _rate(of_cells: np.ndarray, of_sums: np.ndarray) -> float:
 
 def doublet_scores(counts: sp.csr_matrix, rng: np.random.Generator) -> np.ndarray:
     """For the cells of one sample, the chance that each is a doublet."""
-    pca, molecules = SamplePCA.fit(counts, rng), molecules_of(counts)
+    pca, molecules = SamplePCA.fit(counts, rng), row_totals(counts)
     chosen, n_cells = of_genes(counts, pca.genes), len(molecules)
     cells = some_of(n_cells, _MOST_CELLS_LEARNT_FROM, rng)
     both = (chosen, molecules), _sums(chosen, molecules, len(cells), rng)

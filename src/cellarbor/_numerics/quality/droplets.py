@@ -13,8 +13,9 @@ from scipy.special import gammaln
 
 from cellarbor._numerics.diffusion.graph import row_of_entry
 from cellarbor._numerics.kmeans import indicator
+from cellarbor._numerics.preprocessing.expression_rows import row_totals
 from cellarbor._numerics.quality import thresholds
-from cellarbor._numerics.quality.components import find_kinds, molecules_of
+from cellarbor._numerics.quality.components import find_kinds
 
 _MOST_CLUSTERED = 2000
 _REASSIGNMENTS = 4
@@ -71,7 +72,7 @@ def _gains_left_out(counts: sp.csr_matrix, kind: np.ndarray, ambient: np.ndarray
     sums, prior, row = sums_of_kinds(counts, kind), thresholds.PRIOR_MOLECULES, row_of_entry(counts)
     gains, own = counts @ _log_ratios(sums, ambient).T, sums[kind[row], counts.indices] + prior
     expected = sums.sum(axis=1)[kind[row]] * ambient[counts.indices] + prior
-    its_part = molecules_of(counts)[row] * ambient[counts.indices]
+    its_part = row_totals(counts)[row] * ambient[counts.indices]
     change = np.log(np.maximum(own - counts.data, prior) / own) - np.log1p(-its_part / expected)
     gains[np.arange(len(kind)), kind] += np.bincount(row, counts.data * change, len(kind))
     return gains
@@ -81,7 +82,7 @@ def _least_ambient(counts: sp.csr_matrix, ambient: np.ndarray) -> np.ndarray:
     """The barcodes that ambient RNA explains worst, among those of like depth."""
     if counts.shape[0] <= _MOST_CLUSTERED:
         return np.arange(counts.shape[0])
-    molecules = np.maximum(molecules_of(counts), 1)
+    molecules = np.maximum(row_totals(counts), 1)
     terms = gammaln(counts.data + 1) - counts.data * np.log(ambient).astype("f")[counts.indices]
     surprise = np.bincount(row_of_entry(counts), terms, len(molecules)) / molecules
     trend = np.vander(np.log(molecules), 3)
@@ -166,7 +167,7 @@ def call_droplets(
     ambient = of_ambient + 0.5 + len(of_ambient) * of_kinds.sum(axis=0) / of_kinds.sum()
     gains = _gains(shallow, of_kinds, ambient / ambient.sum(), rng)
     # How many barcodes are empty depends on the depth, so each doubling has its own weights.
-    doubling = np.log2(np.maximum(molecules_of(shallow), 1)).astype(int)
+    doubling = np.log2(np.maximum(row_totals(shallow), 1)).astype(int)
     is_empty, kind = np.empty(len(gains), bool), np.empty(len(gains), int)
     for rows in (doubling == value for value in np.unique(doubling)):
         chances = _posteriors(gains[rows])

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from cellarbor._numerics.preprocessing.expression_rows import of_genes
+from cellarbor._numerics.preprocessing.expression_rows import of_genes, row_totals
 from cellarbor._numerics.quality import droplets, limits, thresholds
-from cellarbor._numerics.quality.components import find_kinds, gene_totals, molecules_of
+from cellarbor._numerics.quality.components import find_kinds, gene_totals
 from cellarbor._numerics.quality.doublets import doublet_scores
 
 REASONS = ("pass", "empty droplet", "few molecules", "few genes", "dying", "doublet")
@@ -99,9 +99,9 @@ def screen_sample(
 ) -> dict[str, np.ndarray]:
     """Each barcode's `reason`, `score` and `kind`; and the figures and limits of each kind."""
     rng, genes = np.random.default_rng(seed), np.setdiff1d(range(counts.shape[1]), mitochondrial)
-    molecules, n_genes = molecules_of(counts), np.diff(counts.indptr)
+    molecules, n_genes = row_totals(counts), np.diff(counts.indptr)
     counts = of_genes(counts, genes) if len(mitochondrial) else counts
-    others = molecules_of(counts)
+    others = row_totals(counts)
     share = (molecules - others) / np.maximum(molecules, 1e-9)
     found = _Barcodes(counts, molecules, others, share, droplets.usual_depth(others))
 
