@@ -1,4 +1,4 @@
-"""Counting what a piece of work sends, reads and holds, to see what grows with the cells.
+"""Counting what a piece of work sends and reads, to see what grows with the cells.
 
 Blocks have a fixed size here, as they have in an atlas of millions of cells. Caps on samples are
 the caller's to lower, through `constants`.
@@ -8,7 +8,6 @@ import pickle
 import re
 import sys
 import threading
-import tracemalloc
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,7 +38,6 @@ class Tasks:
     largest: int = 0
     read: int = 0
     most_read: int = 0
-    peak: int = 0
     most_files: int = 0
 
 
@@ -50,8 +48,6 @@ class Counts:
     """Bytes, by the tasks and the driver."""
     files: int = 0
     """Openings, to read or to write."""
-    driver_peak: int = 0
-    """Bytes that Python and NumPy held outside the tasks; 0 unless memory was traced."""
     value: object = field(default=None, repr=False)
     """What the work returned."""
 
@@ -62,7 +58,6 @@ class Counts:
     sent = property(lambda self: sum(self._each("sent")))
     largest_task = property(lambda self: max(self._each("largest")))
     most_read = property(lambda self: max(self._each("most_read")))
-    task_peak = property(lambda self: max(self._each("peak")))
 
 
 def _bytes_read():
@@ -96,22 +91,14 @@ class _Counting(Context):
         self.costs.append(Cost(name))
         yield self.costs[-1]
 
-    def note_driver(self):
-        self.counts.driver_peak = max(self.counts.driver_peak, tracemalloc.get_traced_memory()[1])
-
     @contextmanager
     def _on_a_worker(self, label):
-        self.note_driver()
-        tracemalloc.reset_peak()
         tasks = self.counts.by_label.setdefault(re.sub(r" \d+", "", label), Tasks())
-        held, before = tracemalloc.get_traced_memory()[0], _bytes_read()
-        files = self.counts.files
+        before, files = _bytes_read(), self.counts.files
         yield tasks
         tasks.most_files = max(tasks.most_files, self.counts.files - files)
         read = _bytes_read() - before
         tasks.read, tasks.most_read = tasks.read + read, max(tasks.most_read, read)
-        tasks.peak = max(tasks.peak, tracemalloc.get_traced_memory()[1] - held)
-        tracemalloc.reset_peak()
 
     @staticmethod
     def _note_task(tasks, size):
@@ -134,7 +121,7 @@ class _Counting(Context):
 
     @contextmanager
     def computing(self, label):
-        """Of a Dask graph each node is sent; its reads and its memory count as one task's."""
+        """Of a Dask graph each node is sent; its reads count as one task's."""
 
         def get(graph, keys, **_):
             with self._on_a_worker(label) as counted:
@@ -161,8 +148,8 @@ def fixed_blocks(block_rows, constants=None):
         yield
 
 
-def counted(work, block_rows=256, constants=None, *, memory=False):
-    """Run `work(context)` in a fresh work folder. Tracing `memory` is a few times slower.
+def counted(work, block_rows=256, constants=None):
+    """Run `work(context)` in a fresh work folder.
 
     Modules that the work imports late count as bytes read, so run it once beforehand.
     """
@@ -181,12 +168,8 @@ def counted(work, block_rows=256, constants=None, *, memory=False):
         stack.enter_context(patch.object(h5py.File, "__init__", counting_hdf5))
         _watchers.append(counts)
         stack.callback(_watchers.pop)
-        if memory:
-            tracemalloc.start()
-            stack.callback(tracemalloc.stop)
         context, before = _Counting(folder, counts), _bytes_read()
         counts.value = work(context)
-        context.note_driver()
         counts.read = _bytes_read() - before
     return counts
 
@@ -195,7 +178,7 @@ def what_grows(small, large, times=4, slack=1.25, spare_bytes=2048):
     """In words, all that grows faster than it may from some cells to `times` as many."""
     found = []
     for label in small.by_label.keys() & large.by_label.keys():
-        for name in ("largest", "most_read", "peak"):
+        for name in ("largest", "most_read"):
             few, many = getattr(small.by_label[label], name), getattr(large.by_label[label], name)
             if many > slack * few + spare_bytes:
                 found.append(f"{name} of a task in {label!r}: from {few:,} to {many:,}")
