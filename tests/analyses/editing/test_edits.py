@@ -166,6 +166,14 @@ def test_a_split_by_types_keeps_the_clades_that_they_are_and_sets_missing_values
     assert row(atlas, "T4").verdict == "distinct"
 
 
+@pytest.mark.parametrize("name", [None, "lymphocyte"])
+def test_a_merge_warns_of_a_lost_name_unless_it_gives_another(ca, atlas, caplog, name):
+    ca.tl.rename_clades(atlas, {of_type(atlas, "T4"): "helper"})
+    ca.tl.merge_clades(atlas, ["helper", of_type(atlas, "B")], name=name)
+    assert "helper" not in set(get.clades(atlas)["name"])
+    assert ("'helper' any more, so that name is gone" in caplog.text) == (name is None)
+
+
 def test_a_split_without_expression_says_which_markers_are_missing(ca, atlas, caplog):
     b = of_type(atlas, "B")
     expected = get.markers(atlas, b)["gene"]

@@ -116,7 +116,8 @@ class Editor:
         accessions, (merged, *others) = _accessions(given), _broadest(given)
         if merged.is_tip and not others:
             raise InputError("a merge takes two clades or more, or one that has parts")
-        named, members = self._named([merged, *others]), sorted(_accessions([merged, *others]))
+        named = self._named([merged, *others] if edit.name else [])
+        members = sorted(_accessions([merged, *others]))
         for node in others:
             merged = self.draft.move(node, merged)
         merged.is_tip = True
