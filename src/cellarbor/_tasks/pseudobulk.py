@@ -3,12 +3,12 @@
 import logging
 from pathlib import Path
 
-from cellarbor._analyses.clades import sample_column
 from cellarbor._analyses.pseudobulk.pipeline import pseudobulk
 from cellarbor._errors import InputError
 from cellarbor._io.additions import Additions
 from cellarbor._io.anndata.output import check_suffix, write_output
 from cellarbor._io.dataset import Dataset, HeldDataset
+from cellarbor._model.quality import lane_column
 from cellarbor._model.result import Result
 from cellarbor._model.storage import holds_result
 
@@ -26,7 +26,7 @@ def export_pseudobulk(
     """`sample` may name several columns, with commas. By default it is the run's."""
     check_suffix(output)
     if sample is None and holds_result(dataset, key):
-        sample = sample_column(Result(dataset, key))
+        sample = lane_column(dataset, Result(dataset, key).model.params)
     if sample is None:
         raise InputError("name the obs column of samples with --sample")
     names = [sample] if sample in dataset.keys("obs") else list(map(str.strip, sample.split(",")))

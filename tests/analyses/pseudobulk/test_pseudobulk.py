@@ -57,6 +57,17 @@ def test_the_export_adds_the_blocks_of_a_file_and_keeps_the_samples_columns(cli,
     )
 
 
+def test_an_export_does_not_pool_the_samples_of_a_batch(ca, cli, counts, tmp_path):
+    adata = counts({"T4": 100, "B": 100}, seed=3)
+    adata.obs["sample"], adata.obs["chemistry"] = (
+        pd.Categorical(np.arange(200) % n).rename_categories(str) for n in (4, 2)
+    )
+    ca.tl.hdd(adata, batch_key="chemistry", n_landmarks=20, n_pcs=5)
+    output = tmp_path / "sums.h5ad"
+    cli("export", saved(adata, tmp_path / "in.h5ad"), "--what", "pseudobulk", "-o", output)
+    assert_equals_scanpy(anndata.read_h5ad(output), adata, ["sample", "hdd_clade"])
+
+
 def test_sums_beyond_float32_and_int32_stay_exact():
     adata = cells()
     adata.X = np.full(adata.shape, 2**30 + 1)
