@@ -8,6 +8,7 @@ from cellarbor._analyses.mapping.calibration import Calibration, QuerySample, ex
 from cellarbor._model.correction import Correction
 from cellarbor._model.metric import searchable
 from cellarbor._numerics.knn.brute_force import nearest
+from cellarbor._numerics.mapping import thresholds
 
 N_GENES = 300
 TYPES = np.random.default_rng(0).normal(0, 1, (8, N_GENES))
@@ -57,8 +58,10 @@ def test_new_types_alone_do_not_pass_for_known_ones_with_a_batch_effect(in_query
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_one_gene_alone_makes_no_new_type_and_several_do(seed):
+def test_one_gene_alone_makes_a_new_type_only_in_a_panel(seed, monkeypatch):
     types = [0, 1, 2, 3, 4]
+    assert unknown_shares(types, types, seed, effect=0.2, raised=1)[0] > 0.5
+    monkeypatch.setattr(thresholds, "MOST_GENES_OF_A_PANEL", N_GENES - 1)
     one, several = (unknown_shares(types, types, seed, effect=0.2, raised=n) for n in (1, 5))
     assert max(one.max(), several[1:].max()) < 0.1
     assert several[0] > 0.9

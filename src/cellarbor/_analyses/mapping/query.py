@@ -37,7 +37,7 @@ _CELLS_OF_A_BATCH = 500
 _FEWEST_SAMPLED, _MOST_SAMPLED = 10_000, 50_000
 _MOST_SAMPLED_VALUES = 2**27
 _NAMES_LISTED = 10
-CALIBRATION = Step("calibration", 5, lambda size: 4 * _MOST_SAMPLED_VALUES)
+CALIBRATION = Step("calibration", 6, lambda size: 4 * _MOST_SAMPLED_VALUES)
 
 
 @dataclass(frozen=True)

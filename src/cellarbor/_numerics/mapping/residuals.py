@@ -113,6 +113,8 @@ def fit_residuals(
     signal = np.sqrt(1 - np.minimum(spreads[-1] / np.maximum(spreads[:n_extra], 1e-30), 1) ** 2)
     trust = np.maximum(signal, min(np.sqrt(len(embedding) / thresholds.CELLS_FOR_FULL_TRUST), 1))
     directions = directions @ turn[:n_extra].T
-    leverage = np.maximum((directions**2).sum(axis=1, keepdims=True), thresholds.MOST_LEVERAGE)
-    directions = outside(directions * thresholds.MOST_LEVERAGE / leverage) * trust
+    if len(axes) > thresholds.MOST_GENES_OF_A_PANEL:
+        leverage = np.maximum((directions**2).sum(axis=1, keepdims=True), thresholds.MOST_LEVERAGE)
+        directions = outside(directions * thresholds.MOST_LEVERAGE / leverage)
+    directions = directions * trust
     return Residuals(directions, loadings.T @ directions, along(directions)[1] + means @ directions)

@@ -54,6 +54,8 @@ CLEARLY_NEARER = 0.88
 EXTRA_AXES = 10  # each can show one new type
 # A gene that makes up more of an axis is weighed down, as one gene alone tells donors, not types.
 MOST_LEVERAGE = 0.25
+# Not so in a targeted panel, which may have one marker for a type.
+MOST_GENES_OF_A_PANEL = 500
 CELLS_FOR_AN_AXIS = 30  # with fewer, an axis would follow the noise of single cells
 # In a smaller query, an axis of pure noise spreads its cells as far as a new type would.
 CELLS_FOR_FULL_TRUST = 400
