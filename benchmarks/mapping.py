@@ -156,6 +156,31 @@ def hard_cases(options: Namespace) -> None:
     common.show("Other experiments, and references of one branch", pd.DataFrame(rows).T)
 
 
+def _panel(data: Path | None, removed: str) -> dict[str, float]:
+    adata, found = read_cells(data, "moffitt"), {}
+    is_held = np.random.default_rng(0).random(adata.n_obs) < 1 / 3
+    is_clear, is_new = adata.obs["level_4"].notna(), adata.obs["level_2"] == removed
+    for name, allowed in {"without": is_clear, "with ambiguous cells": True}.items():
+        reference = adata[~is_held & ~is_new & allowed].copy()
+        ca.tl.hdd(reference, n_markers=0)
+        query = ca.tl.map(adata[is_held & is_clear].copy(), reference, copy=True)
+        shares = query.obs["hdd_unknown"].notna().groupby(is_new[query.obs_names]).mean()
+        found |= {name: shares[True], f"{name}, other cells": shares[False]}
+    return found
+
+
+def panel(options: Namespace) -> None:
+    """Moffitt's 155 genes. The cells that its authors called ambiguous lie between the classes."""
+    classes = read_cells(options.data, "moffitt").obs["level_2"].dropna().unique()
+    rows = {
+        name: common.remembered(
+            options.results, f"panel-{number}", partial(_panel, options.data, name)
+        )
+        for number, name in enumerate(classes)
+    }
+    common.show("Share of a removed class that is unknown, by reference", pd.DataFrame(rows).T)
+
+
 def _own(name: str, data: Path | None) -> dict[str, float]:
     atlas = read_cells(data, name)
     query = atlas.copy()
@@ -200,7 +225,8 @@ def million(options: Namespace) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (held_out, new_types, hard_cases, own_cells, million)}
+    every = held_out, new_types, hard_cases, panel, own_cells, million
+    parts = {part.__name__: part for part in every}
     parser = common.parser(__doc__, list(parts))
     parser.add_argument("--sides", nargs="+", choices=SIDES, default=SIDES)
     options = parser.parse_args()
